@@ -1,0 +1,1 @@
+"""Reads the driver and /proc into the model. Formats nothing."""

@@ -1,0 +1,47 @@
+"""Who a process is: owner, command, rank and Slurm job. These reads can hang on a process stuck in the kernel."""
+
+import pwd
+import re
+from typing import NamedTuple
+
+from gputui.collect import procfs
+from gputui.masking import mask_command
+
+# Under `srun torchrun`, RANK is the true one.
+RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID", "LOCAL_RANK")
+JOB_IN_CGROUP = re.compile(rb"/(?:slurm[^/\n]*/uid_\d+|[^/\n]*slurmstepd\.scope)/job_(\d+)")
+
+
+class Identity(NamedTuple):
+    uid: int | None = None
+    command: str | None = None
+    rank: int | None = None
+    job: str | None = None
+
+
+def identify(pid: int) -> Identity:
+    environment = procfs.environment(pid) or {}
+    in_cgroup = JOB_IN_CGROUP.search(procfs.read(f"/proc/{pid}/cgroup") or b"")
+    return Identity(
+        uid=procfs.uid(pid),
+        command=mask_command(procfs.arguments(pid)) or None,
+        rank=rank(environment),
+        job=in_cgroup[1].decode() if in_cgroup else environment.get("SLURM_JOB_ID", "")[:20] or None,
+    )
+
+
+def rank(environment: dict[str, str]) -> int | None:
+    for name in RANK_VARIABLES:
+        # A batch script is task 0 of its own, and what it starts without srun inherits that: no rank at all.
+        if name == "SLURM_PROCID" and "SLURM_STEP_ID" not in environment and "LOCAL_RANK" in environment:
+            continue
+        if re.fullmatch(r"[0-9]{1,9}", value := environment.get(name, "").strip()):
+            return int(value)
+    return None
+
+
+def user_name(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)

@@ -1,0 +1,107 @@
+"""Small reads from /proc. Each gives None, or nothing, for a process that is gone or hidden.
+
+These run for every process at every tick, where psutil would cost several times as much.
+"""
+
+import os
+from typing import NamedTuple
+
+TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
+PAGE_SIZE = os.sysconf("SC_PAGE_SIZE")
+FIRST_PID_NAMESPACE = "pid:[4026531836]"
+FORKED_WITHOUT_EXEC = 0x40
+GPU_DEVICES = ("/dev/nvidia", "/dev/dxg", "/dev/nvgpu", "/dev/nvhost-gpu")  # dxg on WSL; the last two on Jetson
+
+
+class Stat(NamedTuple):
+    name: str
+    state: str
+    parent: int
+    forked: bool
+    cpu_ticks: int
+    threads: int
+    start_ticks: int
+    rss: int
+
+
+def read(path: str, limit: int = 4096) -> bytes | None:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            return os.read(descriptor, limit)
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return None
+
+
+def link(path: str) -> str | None:
+    try:
+        return os.readlink(path)
+    except OSError:
+        return None
+
+
+def pids() -> set[int]:
+    return {int(name) for name in os.listdir("/proc") if name.isdigit()}
+
+
+def parse_stat(raw: bytes) -> Stat | None:
+    # The name may hold spaces and brackets, so the fields are counted from the last bracket.
+    head, _, tail = raw.rpartition(b") ")
+    fields = tail.split(b" ", 22)
+    try:
+        return Stat(
+            head.partition(b"(")[2].decode(errors="replace"),
+            fields[0].decode(),
+            int(fields[1]),
+            bool(int(fields[6]) & FORKED_WITHOUT_EXEC),
+            int(fields[11]) + int(fields[12]),
+            int(fields[17]),
+            int(fields[19]),
+            int(fields[21]) * PAGE_SIZE,
+        )
+    except (IndexError, ValueError):
+        return None
+
+
+def stat(pid: int) -> Stat | None:
+    raw = read(f"/proc/{pid}/stat")
+    return parse_stat(raw) if raw else None
+
+
+def uid(pid: int) -> int | None:
+    _, found, rest = (read(f"/proc/{pid}/status") or b"").partition(b"\nUid:")
+    return int(rest.split(None, 1)[0]) if found else None
+
+
+def arguments(pid: int) -> list[str]:
+    raw = (read(f"/proc/{pid}/cmdline") or b"").rstrip(b"\0")
+    return raw.decode(errors="backslashreplace").split("\0") if raw else []
+
+
+def environment(pid: int) -> dict[str, str] | None:
+    """As the process was started: the kernel does not show later changes."""
+    raw = read(f"/proc/{pid}/environ", 2**21)
+    if raw is None:
+        return None
+    entries = (entry.partition("=") for entry in raw.decode(errors="backslashreplace").split("\0"))
+    return {name: value for name, equals, value in entries if equals}
+
+
+def open_gpu_devices(pid: int) -> set[str]:
+    """Base names, such as nvidiactl and nvidia0."""
+    try:
+        descriptors = os.listdir(f"/proc/{pid}/fd")
+    except OSError:
+        return set()
+    paths = (link(f"/proc/{pid}/fd/{descriptor}") or "" for descriptor in descriptors)
+    return {os.path.basename(path) for path in paths if "/dev/" in path and any(d in path for d in GPU_DEVICES)}
+
+
+def minors(devices: set[str]) -> tuple[int, ...]:
+    return tuple(sorted(int(number) for name in devices if (number := name.removeprefix("nvidia")).isdecimal()))
+
+
+def in_first_pid_namespace() -> bool:
+    return link("/proc/self/ns/pid") == FIRST_PID_NAMESPACE

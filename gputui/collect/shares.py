@@ -1,0 +1,46 @@
+"""Each process's share of a card's time. The call is dear, so it is made when the answer may have changed."""
+
+import time
+
+from gputui.collect import nvml
+from gputui.collect.device import Device
+
+LONGEST_REUSE = 5.0
+UTIL_CHANGE = 15  # points of GPU-Util that make the last answer misleading
+
+
+class Shares:
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._shares: dict[int, int] = {}
+        self._pids: set[int] = set()
+        self._util = 0
+        self._asked_at = 0.0
+
+    def read(self, pids: set[int], util: int | None) -> dict[int, int]:
+        """Has no entry for a process whose share is unknown."""
+        if not pids:
+            return {}
+        util = util or 0
+        now = time.monotonic()
+        if pids != self._pids or abs(util - self._util) > UTIL_CHANGE or now - self._asked_at > LONGEST_REUSE:
+            self._shares = self._device.attempt("shares", lambda: self._ask(pids, util)) or {}
+            self._pids, self._util, self._asked_at = pids, util, now
+        return self._shares
+
+    def _ask(self, pids: set[int], util: int) -> dict[int, int]:
+        since = int((time.time() - 1) * 1e6)
+        try:
+            rows = nvml.call("DeviceGetProcessUtilization", self._device.handle, since)
+        except nvml.Error as error:
+            if error.code != nvml.NOT_FOUND:
+                raise
+            rows = []
+        samples: dict[int, list[int]] = {}
+        for row in rows:
+            pid, share = row.pid, row.smUtil
+            if pid in pids and share <= 100 and row.timeStamp >= since:
+                samples.setdefault(pid, []).append(share)
+        if not samples and util > UTIL_CHANGE:
+            return {}  # something ran and the driver did not say what, so zeros would be a guess
+        return dict.fromkeys(pids, 0) | {pid: round(sum(found) / len(found)) for pid, found in samples.items()}

@@ -1,0 +1,135 @@
+"""What one host looked like at one instant.
+
+Memory is in bytes, time in Unix seconds, power in watts and shares in percent. None means not measured.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeVar
+
+T = TypeVar("T")
+
+LOST = "lost"
+NOT_RESPONDING = "not responding"
+
+
+def steady(default: T) -> T:
+    """Marks a field that seldom changes, so that the wire format need not repeat it."""
+    return field(default=default, metadata={"steady": True})
+
+
+@dataclass(frozen=True, slots=True)
+class Xid:
+    time: float
+    code: int
+
+
+@dataclass(frozen=True, slots=True)
+class MigInstance:
+    index: int
+    uuid: str | None = None
+    name: str | None = None
+    gpu_instance: int | None = None
+    compute_instance: int | None = None
+    memory_used: int | None = None
+    memory_total: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Gpu:
+    index: int
+    uuid: str | None = steady(None)
+    name: str | None = steady(None)
+    bus_id: str | None = steady(None)
+    minor: int | None = steady(None)
+    util: int | None = None
+    sm_active: float | None = None
+    sm_occupancy: float | None = None
+    tensor_active: float | None = None
+    fp32_active: float | None = None
+    dram_active: float | None = None
+    memory_used: int | None = None
+    memory_total: int | None = steady(None)
+    memory_reserved: int | None = steady(None)
+    temperature: int | None = None
+    power: float | None = None
+    power_limit: float | None = steady(None)
+    sm_clock: int | None = None
+    clock_reasons: tuple[str, ...] | None = steady(None)
+    compute_mode: str | None = steady(None)
+    lists_processes: bool = steady(True)
+    mig: tuple[MigInstance, ...] | None = steady(None)  # None while MIG is off
+    xids: tuple[Xid, ...] | None = steady(None)  # None where the driver does not report them
+    error: str | None = None
+    stale_since: float | None = None  # when the numbers were read, if not for this frame
+
+    @property
+    def identity(self) -> int:
+        return self.index
+
+
+@dataclass(frozen=True, slots=True)
+class GpuUse:
+    """One process's part in one card, or in one MIG instance of it."""
+
+    gpu: int
+    mig: int | None = None
+    memory: int | None = None
+    share: int | None = None
+    kind: str = "C"  # C for compute, G for graphics, C+G for both
+
+
+# Why a process is in a frame:
+#   driver   the driver lists it
+#   outside  the driver lists it, but by a PID of another namespace
+#   device   it has a GPU device open, and the driver's list does not name it
+#   child    it descends from another process of the frame
+#   python   it is the user's Python process, on a host with no usable GPU
+Origin = Literal["driver", "outside", "device", "child", "python"]
+
+
+@dataclass(frozen=True, slots=True)
+class Process:
+    pid: int
+    start_ticks: int | None = None  # since boot, so unlike `started` it survives a change of the clock
+    origin: Origin = steady("driver")
+    parent: int | None = steady(None)
+    uid: int | None = steady(None)
+    user: str | None = steady(None)
+    command: str | None = steady(None)
+    started: float | None = steady(None)
+    job: str | None = steady(None)
+    rank: int | None = steady(None)
+    state: str | None = None  # the kernel's letter: R, S, D, T, Z
+    cpu: float | None = None  # 100 is one core
+    rss: int | None = None
+    gpus: tuple[GpuUse, ...] = ()
+
+    @property
+    def identity(self) -> tuple[int, int | None]:
+        return self.pid, self.start_ticks
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    host: str
+    time: float
+    uid: int | None = steady(None)  # the user who watches
+    driver: str | None = steady(None)
+    cuda: str | None = steady(None)
+    cpu: float | None = None  # 100 is every core
+    cpu_count: int | None = steady(None)
+    ram_used: int | None = None
+    ram_total: int | None = steady(None)
+    gpus: tuple[Gpu, ...] = ()
+    processes: tuple[Process, ...] = ()
+    error: str | None = None  # why there are no GPUs, and the cure
+
+    @property
+    def identity(self) -> str:
+        return self.host
+
+    def gpu(self, index: int | None) -> Gpu | None:
+        return next((gpu for gpu in self.gpus if gpu.index == index), None)
+
+    def owns(self, process: Process) -> bool:
+        return process.uid is not None and process.uid == self.uid

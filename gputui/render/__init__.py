@@ -1,0 +1,1 @@
+"""Turns the model into styled lines, text and JSON."""

@@ -1,0 +1,73 @@
+"""The fixed set of things that a Source can be asked, each with the type of its answer."""
+
+from dataclasses import dataclass, field
+from typing import Generic, Literal, TypeVar
+
+from gputui.model import Process
+
+Answer = TypeVar("Answer")
+
+# None is a value the card does not have. Where a number is due, text says why the driver gave none.
+Reading = int | float | str | None
+
+SignalName = Literal["SIGTERM", "SIGKILL", "SIGINT"]
+
+
+@dataclass(frozen=True)
+class Request(Generic[Answer]):
+    host: str
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """A process, pinned by its start time so that a reused PID never matches."""
+
+    pid: int
+    start_ticks: int | None
+    outside: bool = False
+
+    @classmethod
+    def of(cls, process: Process) -> "Target":
+        return cls(process.pid, process.start_ticks, process.origin == "outside")
+
+
+@dataclass(frozen=True, slots=True)
+class GpuDetails:
+    host: str
+    time: float
+    gpu: int
+    readings: dict[str, Reading] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ReadGpu(Request[GpuDetails]):
+    gpu: int
+    groups: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class ProcessDetails:
+    cwd: str | None = None
+    executable: str | None = None
+    threads: int | None = None
+    cores: int | None = None  # how many it may run on
+    cuda_variables: dict[str, str] | None = None  # None when the environment is not readable
+    open_minors: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class ReadProcess(Request[ProcessDetails]):
+    target: Target
+
+
+@dataclass(frozen=True)
+class ReadEnvironment(Request[dict[str, str]]):
+    """Secrets are masked before the answer leaves its host."""
+
+    target: Target
+
+
+@dataclass(frozen=True)
+class SendSignal(Request[None]):
+    target: Target
+    signal: SignalName

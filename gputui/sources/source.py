@@ -1,0 +1,22 @@
+"""The protocol between whatever has the data and whatever shows it."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+from gputui.model import Frame
+from gputui.requests import Answer, Request
+
+
+class Source(Protocol):
+    """Both `frames` and `ask` block, and may be used from different threads at once."""
+
+    interval: float
+    label: str | None  # set when the frames are not live, and always shown
+
+    def frames(self) -> Iterator[Frame]:
+        """Frames of any number of hosts, each host's in order, until `close`."""
+
+    def ask(self, request: Request[Answer]) -> Answer:
+        """Answers, or raises Failure, within a deadline."""
+
+    def close(self) -> None: ...

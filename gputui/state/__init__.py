@@ -1,0 +1,1 @@
+"""What follows from frames: pure functions and plain containers."""

@@ -1,0 +1,64 @@
+"""One host's recent readings, a slot for each tick."""
+
+import math
+from array import array
+
+from gputui.model import Frame
+
+CAPACITY = 3600
+GAP = math.nan
+
+SeriesKey = tuple[str, int, int | None]  # the field, the card and the MIG instance
+
+
+class History:
+    def __init__(self, interval: float) -> None:
+        self.interval = interval
+        self.end = 0  # slots since the start, dropped ones included
+        self._length = 0
+        self._last_time: float | None = None
+        self._series: dict[SeriesKey, array[float]] = {}
+
+    def add(self, frame: Frame) -> None:
+        elapsed = 0 if self._last_time is None else (frame.time - self._last_time) / self.interval
+        missed = min(max(math.floor(elapsed + 0.25) - 1, 0), CAPACITY)
+        self._last_time = frame.time
+        readings = _readings(frame)
+        for key in readings.keys() - self._series.keys():
+            self._series[key] = array("f", [GAP]) * self._length
+        for key, series in self._series.items():
+            series.extend([GAP] * missed + [readings.get(key, GAP)])
+        self.end += missed + 1
+        self._length += missed + 1
+        if self._length > CAPACITY * 1.1:
+            self._series = {key: kept for key, old in self._series.items() if _has_values(kept := old[-CAPACITY:])}
+            self._length = CAPACITY
+
+    def window(self, key: SeriesKey, end: int, count: int) -> list[float]:
+        """The `count` slots before slot `end`, with GAP wherever nothing was measured."""
+        stop = max(self._length - (self.end - end), 0)
+        found = self._series[key][max(stop - count, 0) : stop].tolist() if key in self._series else []
+        return [GAP] * (count - len(found)) + found
+
+
+def _has_values(series: "array[float]") -> bool:
+    return not all(map(math.isnan, series))
+
+
+def _readings(frame: Frame) -> dict[SeriesKey, float]:
+    readings: dict[SeriesKey, float | None] = {}
+    for gpu in frame.gpus:
+        if gpu.stale_since is None:
+            readings["util", gpu.index, None] = gpu.util
+            readings["sm_active", gpu.index, None] = gpu.sm_active
+            readings["memory_used", gpu.index, None] = gpu.memory_used
+            readings |= {("memory_used", gpu.index, mig.index): mig.memory_used for mig in gpu.mig or ()}
+    return {key: value for key, value in readings.items() if value is not None}
+
+
+def downsample(values: list[float], group: int) -> list[float]:
+    """The mean of each `group` slots."""
+    if group == 1:
+        return values
+    groups = ([v for v in values[at : at + group] if not math.isnan(v)] for at in range(0, len(values), group))
+    return [sum(known) / len(known) if known else GAP for known in groups]

@@ -1,0 +1,1 @@
+"""The views that open under the GPU and process tables."""

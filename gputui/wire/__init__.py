@@ -1,0 +1,1 @@
+"""Versioned JSON lines: the one form in which the model is stored or sent."""

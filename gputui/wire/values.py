@@ -1,0 +1,152 @@
+"""Converts the model's dataclasses to JSON values and back, checking each value against its annotation."""
+
+import dataclasses
+import math
+import types
+import typing
+from collections.abc import Callable
+from functools import cache
+from typing import Any, Literal, NamedTuple
+
+# Converters also get the value's predecessor, from which steady fields are carried over.
+Converter = Callable[[Any, Any], Any]
+
+LARGEST_NUMBER = 2**64
+
+
+class BadValue(ValueError):
+    pass
+
+
+class Field(NamedTuple):
+    name: str
+    default: Any
+    steady: bool
+    load: Converter
+
+
+@cache
+def _fields(cls: Any) -> tuple[Field, ...]:
+    hints = typing.get_type_hints(cls)
+    return tuple(
+        Field(
+            field.name,
+            field.default if field.default_factory is dataclasses.MISSING else field.default_factory(),
+            "steady" in field.metadata,
+            _loader(hints[field.name]),
+        )
+        for field in dataclasses.fields(cls)
+    )
+
+
+def dump(value: Any, previous: Any = None) -> Any:
+    """Leaves out fields that have their default, and steady fields that are as in `previous`."""
+    if value is None or isinstance(value, int | float | str):
+        return value
+    if isinstance(value, tuple):
+        earlier = _by_identity(previous)
+        return [dump(item, earlier.get(item.identity) if earlier else None) for item in value]
+    if isinstance(value, dict):
+        return value
+    result = {}
+    for name, default, steady, _ in _fields(value.__class__):
+        current, before = getattr(value, name), getattr(previous, name, default)
+        if current != (before if steady else default):
+            result[name] = dump(current, before)
+    return result
+
+
+def load(cls: Any, raw: Any, previous: Any = None) -> Any:
+    """The reverse of `dump`. Unknown keys are skipped, so that a later release may add some."""
+    if not isinstance(raw, dict):
+        raise BadValue("expected an object")
+    values = []
+    for name, default, steady, convert in _fields(cls):
+        if name in raw:
+            try:
+                values.append(convert(raw[name], getattr(previous, name, None)))
+            except BadValue as error:
+                raise BadValue(f"{name}: {error}") from None
+        elif default is dataclasses.MISSING:
+            raise BadValue(f"{name} is missing")
+        else:
+            values.append(getattr(previous, name, default) if steady else default)
+    return cls(*values)
+
+
+def _by_identity(items: Any) -> dict[Any, Any]:
+    if isinstance(items, tuple) and items and hasattr(items[0], "identity"):
+        return {item.identity: item for item in items}
+    return {}
+
+
+def _raw_identity(raw: Any) -> Any:
+    if not isinstance(raw, dict):
+        return None
+    identity = (raw["pid"], raw.get("start_ticks")) if "pid" in raw else raw.get("index")
+    try:
+        hash(identity)
+    except TypeError:
+        return None
+    return identity
+
+
+def _loader(hint: Any) -> Converter:
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin in (types.UnionType, typing.Union):
+        options = [option for option in arguments if option is not types.NoneType]
+        inner = _loader(options[0]) if len(options) == 1 else _scalar(*options)
+        if types.NoneType not in arguments:
+            return inner
+        return lambda raw, previous: None if raw is None else inner(raw, previous)
+    if origin is Literal:
+        return _choice(arguments)
+    if origin is tuple:
+        return _sequence(_loader(arguments[0]))
+    if origin is dict:
+        return _mapping(_loader(arguments[1]))
+    if dataclasses.is_dataclass(hint):
+        return lambda raw, previous: load(hint, raw, previous)
+    return _scalar(hint)
+
+
+def _scalar(*kinds: type) -> Converter:
+    accepted = {*kinds, int} if float in kinds else set(kinds)
+
+    def convert(raw: Any, _previous: Any) -> Any:
+        kind = type(raw)
+        if kind not in accepted:
+            raise BadValue(f"expected {kinds[0].__name__}")
+        if kind is not str and not (abs(raw) <= LARGEST_NUMBER and math.isfinite(raw)):
+            raise BadValue("the number is out of range")
+        return raw
+
+    return convert
+
+
+def _choice(choices: tuple[Any, ...]) -> Converter:
+    def convert(raw: Any, _previous: Any) -> Any:
+        if raw not in choices:
+            raise BadValue(f"expected one of {', '.join(choices)}")
+        return raw
+
+    return convert
+
+
+def _sequence(item: Converter) -> Converter:
+    def convert(raw: Any, previous: Any) -> Any:
+        if not isinstance(raw, list):
+            raise BadValue("expected a list")
+        earlier = _by_identity(previous)
+        return tuple(item(entry, earlier.get(_raw_identity(entry)) if earlier else None) for entry in raw)
+
+    return convert
+
+
+def _mapping(item: Converter) -> Converter:
+    def convert(raw: Any, _previous: Any) -> Any:
+        if not isinstance(raw, dict):
+            raise BadValue("expected an object")
+        return {key: item(entry, None) for key, entry in raw.items()}
+
+    return convert
