@@ -4,8 +4,11 @@
 class Failure(Exception):
     """Something could not be done. The message names the cause and the next step."""
 
-    status = 1
+    def __init__(self, message: str, status: int = 1) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 class UsageError(Failure):
-    status = 2
+    def __init__(self, message: str) -> None:
+        super().__init__(message, 2)

@@ -38,7 +38,11 @@ def mask_text(text: str) -> str:
     text = _SECRET_VALUE.sub(MASK, text)
     pieces, position = [], 0
     for name in _NAME_BEFORE_VALUE.finditer(text):
-        if name.start() >= position and is_secret_name(name[1] or name[2]) and (value := _VALUE.match(text, name.end())):
+        if (
+            name.start() >= position
+            and is_secret_name(name[1] or name[2])
+            and (value := _VALUE.match(text, name.end()))
+        ):
             pieces += [text[position : name.end()], MASK]
             position = value.end()
     return "".join(pieces) + text[position:]

@@ -1,1 +1,1 @@
-"""The command line: one module per command."""
+"""The commands. Each is imported only when it runs."""

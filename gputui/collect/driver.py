@@ -28,7 +28,7 @@ CAUSES = {
         "NVIDIA's library and kernel module have a version mismatch, as happens after a driver upgrade. "
         "An administrator must reboot, or reload the nvidia kernel modules."
     ),
-    nvml.NO_PERMISSION: "You have no permission to open /dev/nvidia*. Ask for a GPU allocation, or for the video group.",
+    nvml.NO_PERMISSION: "You have no permission to open /dev/nvidia*. Ask for a GPU allocation or the video group.",
     nvml.OPERATING_SYSTEM: "The operating system blocks access to the GPUs. Ask for a GPU in your job or container.",
     nvml.UNKNOWN: (
         "The NVIDIA driver failed with an unknown error. "

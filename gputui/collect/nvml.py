@@ -142,7 +142,7 @@ def processes(handle: Any, kind: str) -> list[ListedProcess]:
         raise Error(code)
     found = min(count.value, room)
     for layout in (_PROCESS_V2, _PROCESS_EARLY_535) if suffix else (_PROCESS_V1,):
-        records = list(layout.iter_unpack(buffer[: found * layout.size]))
+        records = list(layout.iter_unpack(buffer.raw[: found * layout.size]))
         # Read at the wrong size, the second record's PID falls on a memory figure.
         if all(0 < record[0] <= _LARGEST_PID for record in records[1:]):
             break

@@ -123,7 +123,7 @@ class CardReadings:
         device, keys = self._device, "duration count max min mean"
         found = device.attempt(("samples", name), lambda: nvml.samples(device.handle, SAMPLES[name]))
         if not found:
-            return dict.fromkeys(keys.split(), device.last_error and str(device.last_error))
+            return dict.fromkeys(keys.split(), str(device.last_error) if device.last_error else None)
         times, values = zip(*found, strict=True)
         if name == "power":
             values = tuple(value / 1000 for value in values)

@@ -1,1 +1,1 @@
-"""Turns the model into styled lines, text and JSON."""
+"""Turns state into styled lines or JSON values. Knows no terminal."""

@@ -38,6 +38,9 @@ class DemoSource:
                     return
                 yield message
 
+    def snapshot(self) -> Frame:
+        return [message for message in self._messages if isinstance(message, Frame)][HEAD_START]
+
     def ask(self, request: Request[Answer]) -> Answer:
         if isinstance(request, ReadGpu) and request.gpu in self._details:
             details: Answer = self._details[request.gpu]

@@ -36,6 +36,10 @@ def unattributed(used: int | None, uses: Sequence[GpuUse]) -> int | None:
     return rest if rest > UNATTRIBUTED_ALLOWANCE else 0
 
 
+def unattributed_on(frame: Frame, gpu: Gpu, mig: MigInstance | None = None) -> int | None:
+    return unattributed((mig or gpu).memory_used, uses_of(frame, gpu, mig))
+
+
 def is_throttled(gpu: Gpu) -> bool:
     return not THROTTLING.isdisjoint(gpu.clock_reasons or ())
 
@@ -78,7 +82,7 @@ def status(frame: Frame, gpu: Gpu, mig: MigInstance | None = None) -> Status | N
             return Status("MIG", "muted")
     if is_free(frame, gpu, mig):
         return Status("free", "good")
-    if unattributed((mig or gpu).memory_used, uses_of(frame, gpu, mig)):
+    if unattributed_on(frame, gpu, mig):
         return Status("unattributed", "warn")
     if gpu.xids and frame.time - gpu.xids[-1].time < XID_SHOWN_FOR:
         return Status(f"Xid {gpu.xids[-1].code}", "warn")

@@ -2,6 +2,7 @@
 
 import math
 from array import array
+from typing import NamedTuple
 
 from gputui.model import Frame
 
@@ -19,7 +20,7 @@ class History:
         self._last_time: float | None = None
         self._series: dict[SeriesKey, array[float]] = {}
 
-    def add(self, frame: Frame) -> None:
+    def add(self, frame: Frame) -> "Moment":
         elapsed = 0 if self._last_time is None else (frame.time - self._last_time) / self.interval
         missed = min(max(math.floor(elapsed + 0.25) - 1, 0), CAPACITY)
         self._last_time = frame.time
@@ -33,12 +34,21 @@ class History:
         if self._length > CAPACITY * 1.1:
             self._series = {key: kept for key, old in self._series.items() if _has_values(kept := old[-CAPACITY:])}
             self._length = CAPACITY
+        return Moment(frame, self, self.end)
 
     def window(self, key: SeriesKey, end: int, count: int) -> list[float]:
         """The `count` slots before slot `end`, with GAP wherever nothing was measured."""
         stop = max(self._length - (self.end - end), 0)
         found = self._series[key][max(stop - count, 0) : stop].tolist() if key in self._series else []
         return [GAP] * (count - len(found)) + found
+
+
+class Moment(NamedTuple):
+    """A frame, and the history that leads up to it."""
+
+    frame: Frame
+    history: History
+    slot: int
 
 
 def _has_values(series: "array[float]") -> bool:

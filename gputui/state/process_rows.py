@@ -29,6 +29,7 @@ SORT_COLUMNS = {
     "pid": SortColumn(lambda row: row.process.pid),
     "user": SortColumn(lambda row: row.process.user),
     "gpu": SortColumn(lambda row: (row.use.gpu, row.use.mig or 0) if row.use else None),
+    "job": SortColumn(lambda row: row.process.job),
     "rank": SortColumn(lambda row: row.process.rank),
     "gpu_memory": SortColumn(lambda row: row.use.memory if row.use else None, True),
     "gpu_share": SortColumn(lambda row: row.use.share if row.use else None, True),

@@ -1,1 +1,1 @@
-"""The views that open under the GPU and process tables."""
+"""What opens below the GPU rows. Each panel owns its actions and its drawing."""

@@ -1,0 +1,111 @@
+"""`gputui doctor`."""
+
+import os
+import platform
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from typing import Literal, NamedTuple
+
+from gputui import __version__
+from gputui.cli import output
+from gputui.collect import procfs
+from gputui.config.settings import load_settings, settings_path
+from gputui.config.themes import DEFAULT_THEME, load_theme
+from gputui.errors import Failure
+from gputui.model import Frame
+from gputui.render import formats
+from gputui.render.spans import Line, fit, wrap
+from gputui.sources.local import LocalSource
+from gputui.state import health
+
+STYLES = {"ok": "good", "note": "warn", "FAIL": "bad bold"}
+
+
+class Check(NamedTuple):
+    verdict: Literal["ok", "note", "FAIL"]
+    text: str
+
+
+def run(_arguments: Namespace) -> int:
+    with closing(LocalSource()) as source:
+        frame = source.snapshot()
+    results = [(topic, check) for topic, examine in TOPICS.items() for check in examine(frame)]
+    lines: list[Line] = []
+    for topic, (verdict, text) in results:
+        for row, line in enumerate(wrap(text, output.width(120) - 16, indent="")):
+            lead = [(fit(verdict, 6), STYLES[verdict]), (fit(topic, 10), "bold")] if row == 0 else [(" " * 16, "")]
+            lines.append([*lead, *line])
+    output.write_lines(lines)
+    return int(any(check.verdict == "FAIL" for _, check in results))
+
+
+def _program(_frame: Frame) -> Iterator[Check]:
+    yield Check("ok", f"{__version__} on Python {platform.python_version()} ({sys.executable})")
+
+
+def _driver(frame: Frame) -> Iterator[Check]:
+    if frame.error:
+        yield Check("FAIL", frame.error)
+    else:
+        yield Check("ok", f"{frame.driver}, CUDA {frame.cuda or formats.UNKNOWN}")
+
+
+def _gpus(frame: Frame) -> Iterator[Check]:
+    sound = [gpu for gpu in frame.gpus if health.is_healthy(gpu)]
+    if sound:
+        names = ", ".join(dict.fromkeys(formats.card_name(gpu.name) for gpu in sound))
+        yield Check("ok", f"{len(sound)} of {len(frame.gpus)} healthy: {names}")
+    for gpu in frame.gpus:
+        if gpu not in sound and (status := health.status(frame, gpu)):
+            cure = "cooling and power" if status.word == "throttled" else "`nvidia-smi` and the kernel's log"
+            yield Check("FAIL", f"GPU {gpu.index}: {status.word}. Ask an administrator to look at {cure}.")
+    if lacking := [str(gpu.index) for gpu in sound if gpu.sm_active is None]:
+        yield Check(
+            "note", f"No SM activity on GPU {', '.join(lacking)}: it takes a Hopper card or newer, without MIG."
+        )
+
+
+def _processes(frame: Frame) -> Iterator[Check]:
+    if any(process.origin in ("outside", "device") for process in frame.processes):
+        yield Check(
+            "note",
+            "The driver's PIDs are not this container's, so GPU memory cannot be matched to local processes. "
+            "Start the container with --pid=host (hostPID in Kubernetes) to get that.",
+        )
+    elif any(not gpu.lists_processes and not gpu.error for gpu in frame.gpus):
+        yield Check("note", "The driver does not list processes here; those with a GPU device open are shown.")
+    elif procfs.stat(1) is None:
+        yield Check("note", "/proc hides other users' processes (hidepid), so their rows have only a PID and memory.")
+    else:
+        yield Check("ok", "/proc is readable")
+
+
+def _settings(_frame: Frame) -> Iterator[Check]:
+    try:
+        settings = load_settings()
+        warnings = (*settings.warnings, *load_theme(settings.theme or DEFAULT_THEME).warnings)
+    except Failure as failure:
+        yield Check("FAIL", str(failure))
+        return
+    yield from (Check("note", warning) for warning in warnings)
+    if not warnings:
+        yield Check("ok", f"{settings_path()}{'' if settings_path().exists() else ' (none, and none is needed)'}")
+
+
+def _terminal(_frame: Frame) -> Iterator[Check]:
+    if output.shows_unicode():
+        yield Check("ok", f"UTF-8, TERM={os.environ.get('TERM', '')}")
+    else:
+        yield Check("note", "The locale is not UTF-8, so gputui draws in ASCII. For charts, export LC_ALL=C.UTF-8.")
+
+
+TOPICS: dict[str, Callable[[Frame], Iterator[Check]]] = {
+    "gputui": _program,
+    "driver": _driver,
+    "GPUs": _gpus,
+    "processes": _processes,
+    "settings": _settings,
+    "terminal": _terminal,
+}

@@ -1,0 +1,52 @@
+"""`gputui free`."""
+
+import os
+import random
+import time
+from argparse import Namespace
+from contextlib import closing
+
+from gputui.cli import output
+from gputui.errors import Failure
+from gputui.render import formats
+from gputui.sources.local import LocalSource
+from gputui.state import vacancy
+from gputui.state.cuda_order import Unit
+
+POLL = (1.0, 3.0)  # at random, so that two waiting scripts seldom take the same card
+
+
+def run(arguments: Namespace) -> int:
+    count, told = arguments.count, False
+    with closing(LocalSource()) as source:
+        while True:
+            frame = source.snapshot(rates=False)
+            if not frame.gpus:
+                raise Failure(frame.error or "There is no GPU.")
+            allowed = vacancy.allowed_units(frame, os.environ)
+            _refuse_the_impossible(allowed, count, arguments.min_memory)
+            found = vacancy.candidates(frame, allowed, count, arguments.min_memory)
+            if len(found) >= count:
+                output.write(vacancy.cuda_value(frame, found[:count], os.environ, arguments.uuid) + "\n")
+                return 0
+            wanted = f"with {formats.size(arguments.min_memory)} of room" if arguments.min_memory else "free"
+            shortage = f"GPUs {wanted}: {len(found)} of {len(allowed)}, and {count} wanted."
+            if not arguments.wait:
+                raise Failure(
+                    f"{shortage} Add --wait to wait{'' if arguments.min_memory else ', or --min-memory to share'}."
+                )
+            if not told:
+                output.tell(f"{shortage} Waiting.")
+            told = True
+            time.sleep(random.uniform(*POLL))
+
+
+def _refuse_the_impossible(allowed: list[Unit], count: int, min_memory: int | None) -> None:
+    """No wait would help with these."""
+    if len(allowed) < count:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        limit = "This machine has" if visible is None else f"CUDA_VISIBLE_DEVICES={visible!r} allows"
+        raise Failure(f"{limit} {formats.counted(len(allowed), 'GPU')}, and you asked for {count}.")
+    sizes = [(unit.mig or unit.gpu).memory_total for unit in allowed]
+    if min_memory and sum(size is None or size >= min_memory for size in sizes) < count:
+        raise Failure(f"Too few cards have {formats.size(min_memory)} of memory, even when empty.")

@@ -1,0 +1,29 @@
+"""Parses the command line, runs the command, and turns expected failures into a message and an exit status."""
+
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from gputui.cli import output
+from gputui.cli.arguments import parse
+from gputui.errors import Failure
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    output.prepare()
+    try:
+        arguments = parse(sys.argv[1:] if argv is None else argv)
+        status: int = importlib.import_module(f"gputui.cli.{arguments.command}").run(arguments)
+        sys.stdout.flush()
+        return status
+    except Failure as failure:
+        output.tell(str(failure))
+        return failure.status
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # Python would complain once more when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0

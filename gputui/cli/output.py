@@ -1,0 +1,78 @@
+"""Results to standard output and messages to standard error, in a form that the terminal can show."""
+
+import io
+import json
+import os
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from gputui.errors import Failure
+from gputui.render.spans import UNLIMITED, Line, crop
+from gputui.text import clean
+
+
+def prepare() -> None:
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is None:  # closed by whoever started us
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+        elif isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def tell(message: str) -> None:
+    with suppress(OSError):
+        print("gputui: " + "\n".join(map(clean, message.split("\n"))), file=sys.stderr, flush=True)
+
+
+def write(text: str) -> None:
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise Failure(f"Cannot write the output: {error.strerror}.") from None
+
+
+def write_json(value: Any) -> None:
+    write(json.dumps(value, indent=1 if sys.stdout.isatty() else None, allow_nan=False) + "\n")
+
+
+def width(otherwise: int = UNLIMITED) -> int:
+    """In a pipe nothing is cut."""
+    try:
+        return os.get_terminal_size(sys.stdout.fileno()).columns or otherwise
+    except OSError:
+        return otherwise
+
+
+def write_lines(lines: Iterable[Line], ascii_only: bool = False) -> None:
+    from gputui.render.palette import printable
+
+    colors = None
+    if sys.stdout.isatty() and wants_color() and os.environ.get("TERM") != "dumb":
+        from gputui.config.themes import BUILT_IN, load_theme
+
+        colors = load_theme(str(BUILT_IN / "16color.toml")).colors
+    ascii_only = ascii_only or not shows_unicode()
+    write("".join(printable(crop(line, UNLIMITED), colors, ascii_only) + "\n" for line in lines))
+
+
+def wants_color() -> bool:
+    return not os.environ.get("NO_COLOR")
+
+
+def shows_unicode() -> bool:
+    """No locale at all, as in most containers, is taken to mean a modern terminal."""
+    # Python rewrites LC_CTYPE in a C locale, so the variables are read as the process got them.
+    try:
+        with open("/proc/self/environ", "rb") as file:
+            given = dict(entry.partition(b"=")[::2] for entry in file.read().split(b"\0"))
+    except OSError:
+        given = dict(os.environb)
+    locale = given.get(b"LC_ALL") or given.get(b"LC_CTYPE") or given.get(b"LANG") or b"utf8"
+    return b"utf8" in locale.lower().replace(b"-", b"") and "utf" in (sys.stdout.encoding or "").lower()

@@ -1,0 +1,76 @@
+"""One card's utilization and memory over time."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from gputui.render import formats
+from gputui.render.spans import Line, fit, side_by_side, spread
+from gputui.state.cuda_order import Unit
+from gputui.state.history import Moment, downsample
+
+LABEL_WIDTH = 7
+STACKED_FROM = 20  # rows from which two wide charts read better than two narrow ones
+LEAST_HEIGHT = 4
+
+Series = tuple[str, list[float], str]  # the name, a value for each dot across, and the style
+
+
+def history_charts(moment: Moment, unit: Unit, zoom: int, width: int, height: int) -> list[Line]:
+    """`zoom` is the number of samples in a dot."""
+    stacked = height >= STACKED_FROM
+    chart_width = width if stacked else width // 2
+    dots = 2 * canvas_width(chart_width)
+    memory = unit.mig or unit.gpu
+
+    def values(field: str, mig: int | None = None) -> list[float]:
+        end = moment.slot + -moment.slot % zoom  # groups keep their members as time moves on
+        recent = moment.history.window((field, unit.gpu.index, mig), moment.slot, dots * zoom - (end - moment.slot))
+        return downsample(recent, zoom)
+
+    span = formats.duration(dots * zoom * moment.history.interval)
+    activity = [("SM activity", values("sm_active"), "sm"), ("Utilization", values("util"), "util")]
+    used = [("Memory", values("memory_used", unit.mig.index if unit.mig else None), "memory")]
+    heights = (height - height * 2 // 5, height * 2 // 5) if stacked else (height, height)
+    ends = (f"{span} ago", "now")
+    charts = [
+        chart(activity, 100, formats.percent, ends, chart_width, heights[0]),
+        chart(used, memory.memory_total or 1, formats.size, ends, chart_width, heights[1]),
+    ]
+    return charts[0] + charts[1] if stacked else side_by_side(charts, chart_width)
+
+
+def canvas_width(chart_width: int) -> int:
+    return max(chart_width - LABEL_WIDTH - 2, 2)
+
+
+def chart(
+    series: Sequence[Series], top: float, label: Callable[[float], str], ends: tuple[str, str], width: int, height: int
+) -> list[Line]:
+    """A chart from zero to `top`, with its legend between the labels of its two `ends`."""
+    shown = [(name, values, style) for name, values, style in series if not all(map(math.isnan, values))]
+    inner, rows = canvas_width(width), height - 1
+    if any(sum(not math.isnan(value) for value in values) > 1 for _, values, _ in shown):
+        from gputui.render import plot
+
+        curves = [plot.Curve(range(len(values)), values, style) for _, values, style in shown]
+        canvas = plot.draw(curves, (0, max(len(shown[0][1]) - 1, 1)), (0, top), inner, rows)
+    else:
+        canvas = [[] for _ in range(rows)]
+    legend: Line = [span for name, _, style in reversed(shown) for span in (("━ ", style), (name + "  ", ""))]
+    legend = legend or [(f"{series[-1][0]}: not measured", "muted")]
+    marks = {rows - 1: "0", 0: label(top)} if shown else {}
+    if shown and rows >= 7:
+        marks[rows // 2] = label(top * (1 - (rows // 2 + 0.5) / rows)) if rows % 2 else ""
+    return [*with_axis(canvas, marks), axis_caption(ends, legend, inner)]
+
+
+def with_axis(canvas: list[Line], marks: dict[int, str]) -> list[Line]:
+    return [
+        [(fit(marks.get(row, ""), LABEL_WIDTH, right=True), "muted"), ("┤" if marks.get(row) else "│", "faint"), *line]
+        for row, line in enumerate(canvas)
+    ]
+
+
+def axis_caption(ends: tuple[str, str], legend: Line, inner: int) -> Line:
+    start: Line = [(ends[0] + "   ", "muted")] if inner >= 44 else []
+    return [(" " * (LABEL_WIDTH + 1), ""), *spread([*start, *legend], [(ends[1], "muted")], inner)]

@@ -1,0 +1,70 @@
+"""Numbers and names in few cells."""
+
+import re
+import time
+
+UNKNOWN = "N/A"
+GIB = 2**30
+
+_MAKER = re.compile(r"\b(NVIDIA|GeForce|Tesla|Generation|HBM\w*|SXM\d?)\b")
+_INTERPRETER = re.compile(r"\S*/(?=(?:python|pypy)[\d.]*(?: |$))")
+
+
+def size(count: float | None) -> str:
+    """Powers of 1024."""
+    if count is None:
+        return UNKNOWN
+    for unit, power in (("T", 40), ("G", 30)):
+        if count >= 0.98 * 2**power:
+            return f"{count / 2**power:.{0 if count >= 99.95 * 2**power else 1}f}{unit}"
+    for unit, power in (("M", 20), ("K", 10)):
+        if count >= 0.98 * 2**power:
+            return f"{count / 2**power:.0f}{unit}"
+    return f"{count:.0f}B"
+
+
+def used_of(used: float | None, total: float | None) -> str:
+    if used is None or total is None:
+        return size(used)
+    used_digits, total_digits = (0 if count >= 99.95 * GIB else 1 for count in (used, total))
+    return f"{used / GIB:.{used_digits}f}/{total / GIB:.{total_digits}f}G"
+
+
+def number(value: float | None, unit: str = "") -> str:
+    return UNKNOWN if value is None else f"{value:.0f}{unit}"
+
+
+def percent(share: float | None) -> str:
+    return number(share, "%")
+
+
+def duration(seconds: float) -> str:
+    minutes, second = divmod(max(int(seconds), 0), 60)
+    hours, minute = divmod(minutes, 60)
+    days, hour = divmod(hours, 24)
+    for large, large_unit, small, small_unit in ((days, "d", hour, "h"), (hours, "h", minute, "m")):
+        if large:
+            return f"{large}{large_unit}{small:02}{small_unit}"
+    return f"{minutes}m{second:02}s" if minutes else f"{second}s"
+
+
+def clock(moment: float, layout: str = "%H:%M:%S") -> str:
+    try:
+        return time.strftime(layout, time.localtime(moment))
+    except (OverflowError, OSError, ValueError):
+        return UNKNOWN
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
+def card_name(name: str | None) -> str:
+    """`NVIDIA A100-SXM4-80GB` is `A100 80GB`."""
+    return " ".join(_MAKER.sub("", name).replace("-", " ").split()) or name if name else "(no name)"
+
+
+def command(text: str | None) -> str:
+    """Drops the folder of a Python interpreter, which would push the script's name out of view."""
+    found = _INTERPRETER.match(text or "")
+    return (text or "")[found.end() if found else 0 :]

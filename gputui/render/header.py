@@ -1,0 +1,22 @@
+"""The line that names the host."""
+
+from gputui.model import Frame
+from gputui.render import formats
+from gputui.render.spans import Line, joined, line_cells, spread
+
+
+def header(frame: Frame, width: int | None, badges: Line | None = None) -> Line:
+    """Without a width, nothing is dropped or pushed to the right."""
+    load: Line = [("CPU ", "muted"), (f"{formats.percent(frame.cpu):>4}", ""), ("  RAM ", "muted")]
+    load.append((formats.used_of(frame.ram_used, frame.ram_total) + " ", ""))
+    facts: list[Line] = [[(frame.host, "bold")]]
+    facts += [
+        [(f"{name} {value}", "muted")] for name, value in (("driver", frame.driver), ("CUDA", frame.cuda)) if value
+    ]
+    while True:
+        left: Line = [(" gputui  ", "accent bold"), *(badges or ()), *joined(facts, (" · ", "muted"))]
+        if width is None:
+            return [*left, ("   ", ""), *load]
+        if len(facts) == 1 or line_cells(left) + line_cells(load) < width:
+            return spread(left, load, width)
+        facts.pop()

@@ -1,0 +1,98 @@
+"""Joins a Monitor to a terminal."""
+
+import asyncio
+import gc
+import signal
+import traceback
+from collections.abc import Mapping
+from contextlib import suppress
+
+from rich.text import Text
+from textual import events
+from textual.app import App, ComposeResult
+
+from gputui.ui import terminal
+from gputui.ui.canvas import Canvas
+from gputui.ui.monitor import Monitor
+
+SHORTEST_REDRAW_GAP = 0.05
+
+
+class Screen(App[None], inherit_bindings=False):
+    ENABLE_COMMAND_PALETTE = False
+    ALLOW_SELECT = False
+    TITLE = "gputui"
+
+    def __init__(self, monitor: Monitor, colors: Mapping[str, str], ascii_only: bool) -> None:
+        super().__init__(driver_class=terminal.Driver, ansi_color=True)
+        self._monitor = monitor
+        self._canvas = Canvas(colors, ascii_only)
+        self._draining = False
+
+    def compose(self) -> ComposeResult:
+        yield self._canvas
+
+    def on_mount(self) -> None:
+        loop = asyncio.get_running_loop()
+
+        def wake() -> None:
+            with suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(self._drain)
+
+        self._monitor.context.inbox.wake = wake
+        self._drain()
+        if not self.is_headless:
+            for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+                loop.add_signal_handler(number, self._end, 128 + number)
+            terminal.on_hang_up(self._monitor.close)
+            gc.freeze()
+            gc.enable()
+
+    def _end(self, status: int) -> None:
+        terminal.exit_soon(status)
+        self.exit(return_code=status)
+
+    def _drain(self) -> None:
+        """Results that come in a burst, as from many hosts, are drawn together."""
+        if self._draining:
+            return
+        try:
+            if self._monitor.context.inbox.drain():
+                self._redraw()
+                self._draining = True
+                asyncio.get_running_loop().call_later(SHORTEST_REDRAW_GAP, self._drain_again)
+        except Exception as bug:
+            self._handle_exception(bug)
+
+    def _drain_again(self) -> None:
+        self._draining = False
+        self._drain()
+
+    def _redraw(self) -> None:
+        width, height = self.size
+        if self._monitor.finished:
+            self.exit()
+        elif width and height:
+            self._canvas.show(self._monitor.draw(width, height), width)
+
+    async def on_event(self, event: events.Event) -> None:
+        """Input goes straight to the monitor: there is no focus, and no widget to find."""
+        monitor = self._monitor
+        if isinstance(event, events.Key):
+            typed = event.character if event.is_printable and event.character != " " else None
+            monitor.press(typed or event.key)
+        elif isinstance(event, events.Paste):
+            monitor.paste(event.text)
+        elif isinstance(event, events.MouseDown):
+            monitor.click(event.x, event.y)
+        elif isinstance(event, events.MouseScrollUp | events.MouseScrollDown):
+            monitor.wheel(1 if isinstance(event, events.MouseScrollDown) else -1)
+        elif not isinstance(event, events.MouseEvent):
+            await super().on_event(event)
+        if isinstance(event, events.InputEvent | events.Paste | events.Resize):
+            self._redraw()
+
+    def _fatal_error(self) -> None:
+        """Textual's own report prints local variables, which may hold a job's environment."""
+        self._exit_renderables.append(Text(traceback.format_exc() + "This is a bug in gputui. No job was harmed."))
+        self._close_messages_no_wait()

@@ -1,0 +1,39 @@
+"""What the monitor and its panels share."""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from gputui.requests import Answer, Request
+from gputui.ui.dialogs import Dialog
+from gputui.ui.feed import Feed
+from gputui.ui.inbox import Inbox
+
+NOTICE_LASTS = 8.0
+
+
+class Notice(NamedTuple):
+    text: str
+    style: str
+    until: float
+
+
+class Context:
+    def __init__(self, feed: Feed, clock: Callable[[], float] = time.monotonic) -> None:
+        self.feed = feed
+        self.clock = clock
+        self.inbox = Inbox()
+        self.dialog: Dialog | None = None
+        self.notice: Notice | None = None
+
+    def tell(self, text: str, style: str = "good") -> None:
+        self.notice = Notice(text, style, self.clock() + NOTICE_LASTS)
+
+    def warn(self, text: str) -> None:
+        self.tell(text, "warn")
+
+    def ask(
+        self, request: Request[Answer], done: Callable[[Answer], None], failed: Callable[[str], None] | None = None
+    ) -> None:
+        source = self.feed.source
+        self.inbox.run(lambda: source.ask(request), done, failed or self.warn)

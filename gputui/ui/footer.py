@@ -1,0 +1,34 @@
+"""The bottom line: as many key hints as fit."""
+
+from gputui.render.spans import Line, cells, spread
+from gputui.ui import keys
+from gputui.ui.panels.panel import Panel
+
+Hint = tuple[str, str]  # a key's name, and its word
+
+
+def _hints(scopes: tuple[str, ...], shadowing: tuple[str, ...] = ()) -> list[Hint]:
+    offered = (key for scope in scopes for key in keys.KEYS[scope] if key.hint)
+    return [(key.names[0], key.hint) for key in offered if not keys.bound(shadowing, key.names[0])]
+
+
+def _width(hints: list[Hint]) -> int:
+    return sum(cells(keys.key_label(name) + word) + 3 for name, word in hints)
+
+
+def footer(panel: Panel | None, charts: Panel | None, demo: bool, width: int) -> tuple[Line, list[tuple[int, str]]]:
+    """The line, and each hint's right edge with its key, for the mouse."""
+    if panel:
+        hints = [("escape", "back"), *_hints(panel.scopes), *_hints((keys.EVERYWHERE,), panel.scopes)]
+    else:
+        hints = [("m", "demo")] * demo + _hints((keys.EVERYWHERE, *(charts.scopes if charts else ())))
+    last = [("?", "help"), ("q", "quit")]
+    while hints and _width(hints + last) >= width:
+        hints.pop()
+    left, right = (
+        [span for name, word in part for span in ((f" {keys.key_label(name)}", "accent bold"), (f" {word} ", ""))]
+        for part in (hints, last)
+    )
+    edges = [(_width(hints[: at + 1]), name) for at, (name, _) in enumerate(hints)]
+    edges += [(width - _width(last), ""), (width - _width(last[1:]), "?"), (width, "q")]
+    return spread(left, right, width) if hints else right, edges

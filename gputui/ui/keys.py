@@ -1,0 +1,86 @@
+"""Every key: the one table behind the bindings, the footer, the help and the manual's page."""
+
+from typing import NamedTuple
+
+
+class Key(NamedTuple):
+    names: tuple[str, ...]
+    action: str  # the method `do_<action>` of the open panel, or of the monitor
+    help: str
+    hint: str = ""  # its word in the footer, where earlier keys have the first claim to room
+
+    @property
+    def label(self) -> str:
+        return " ".join(map(key_label, self.names))
+
+
+def _key(names: str, action: str, help: str, hint: str = "") -> Key:
+    return Key(tuple(names.split()), action, help, hint)
+
+
+EVERYWHERE = "Everywhere"
+SCROLLING = "In a panel"
+
+# A panel's scopes come before EVERYWHERE, so a panel may give a key another meaning.
+KEYS: dict[str, tuple[Key, ...]] = {
+    EVERYWHERE: (
+        _key("up k", "up", "select the row above"),
+        _key("down j", "down", "select the row below"),
+        _key("pageup", "page_up", "a page up"),
+        _key("pagedown", "page_down", "a page down"),
+        _key("home", "first", "select the first row"),
+        _key("end", "last", "select the last row"),
+        _key("tab", "next", "select the next row, and take the open panel along"),
+        _key("shift+tab", "previous", "the same for the previous row"),
+        _key("enter", "details", "details of the card and the process", "details"),
+        _key("/", "filter", "filter by words, gpu:N or rank:N", "filter"),
+        _key("t", "tree", "process tree, with children such as DataLoader workers", "tree"),
+        _key("e", "environment", "environment, secrets masked", "env"),
+        _key(",", "sort_previous", "sort by the previous column"),
+        _key(".", "sort_next", "sort by the next column", "sort"),
+        _key("R", "reverse", "reverse the order"),
+        _key("T", "terminate", "terminate the process (SIGTERM), after confirming", "terminate"),
+        _key("K", "kill", "kill the process (SIGKILL), after confirming"),
+        _key("I", "interrupt", "interrupt the process (SIGINT), after confirming"),
+        _key("space", "pause", "pause or go on", "pause"),
+        _key("m", "demo", "play the demo, where there is no GPU"),
+        _key("escape", "back", "close the panel, clear the filter, or leave the demo"),
+        _key("? h", "help", "help"),
+        _key("q ctrl+c", "quit", "quit; never signals a job"),
+    ),
+    "Charts": (
+        _key("-", "zoom_out", "show a longer time", "longer"),
+        _key("+ =", "zoom_in", "show a shorter time", "shorter"),
+    ),
+    SCROLLING: (
+        _key("up k", "up", "up"),
+        _key("down j", "down", "down"),
+        _key("pageup", "page_up", "a page up"),
+        _key("pagedown", "page_down", "a page down"),
+        _key("home", "first", "to the top"),
+        _key("end", "last", "to the end"),
+    ),
+    "Environment": (_key("/", "filter", "filter the variables", "filter"),),
+}
+
+_LABELS = {
+    **{"up": "↑", "down": "↓", "left": "←", "right": "→", "pageup": "PgUp", "pagedown": "PgDn"},
+    **{"escape": "Esc", "ctrl+c": "Ctrl-C", "shift+tab": "Shift-Tab"},
+}
+_KOREAN = dict(
+    zip("ㅂㅈㄷㄱㅅㅛㅕㅑㅐㅔㅁㄴㅇㄹㅎㅗㅓㅏㅣㅋㅌㅊㅍㅠㅜㅡㅆㄲ", "qwertyuiopasdfghjklzxcvbnmTR", strict=True)
+)
+_BOUND = {scope: {name: key for key in keys for name in key.names} for scope, keys in KEYS.items()}
+
+
+def key_label(name: str) -> str:
+    return _LABELS.get(name, name.title() if len(name) > 1 else name)
+
+
+def latin(name: str) -> str:
+    """The letter printed on the key that a Korean 2-set layout turned into `name`."""
+    return _KOREAN.get(name, name)
+
+
+def bound(scopes: tuple[str, ...], name: str) -> Key | None:
+    return next((key for scope in scopes if (key := _BOUND[scope].get(latin(name)))), None)

@@ -1,0 +1,147 @@
+"""Shares the rows of the screen between cards, processes and the panel, and knows what is where."""
+
+from collections.abc import Callable
+
+from gputui.render import formats
+from gputui.render.charts import LEAST_HEIGHT
+from gputui.render.gpus import gpu_table
+from gputui.render.header import header
+from gputui.render.processes import no_processes, process_table
+from gputui.render.spans import Line, crop, rule, spread, styled, wrap
+from gputui.render.table import highlighted
+from gputui.state.history import Moment
+from gputui.ui.context import Context
+from gputui.ui.cursor import Cursor
+from gputui.ui.footer import footer
+from gputui.ui.panels.panel import Panel
+
+Hit = tuple[str, int | str]
+
+ROOMY = 30  # rows from which blocks are set apart by a blank line
+CHARTS_ALWAYS_FROM = 22  # rows below the cards from which charts get a share however many processes there are
+SMALLEST = (30, 8)
+
+
+class Window:
+    """The part of a list that is in view. It moves only as far as the selection makes it."""
+
+    def __init__(self) -> None:
+        self._top = 0
+
+    def over(self, count: int, height: int, selected: int) -> range:
+        if 0 <= selected < count:
+            self._top = min(max(self._top, selected - height + 1), selected)
+        self._top = max(min(self._top, count - height), 0)
+        return range(self._top, min(self._top + max(height, 0), count))
+
+
+class Layout:
+    def __init__(self, context: Context, charts: Panel) -> None:
+        self.sortable: list[str] = []
+        self._context = context
+        self._charts = charts
+        self._gpu_window, self._process_window = Window(), Window()
+        self._lines: list[Line] = []
+        self._hits: dict[int, Callable[[int], Hit]] = {}
+
+    def hit(self, x: int, y: int) -> Hit | None:
+        return self._hits[y](x) if y in self._hits else None
+
+    def draw(self, cursor: Cursor, panel: Panel | None, demo: bool, width: int, height: int) -> list[Line]:
+        self._lines, self._hits = [], {}
+        moment, charted = self._context.feed.moment, False
+        if width < SMALLEST[0] or height < SMALLEST[1]:
+            self._lines = wrap("This terminal is too small.", width, "muted")
+        elif moment is None:
+            self._lines = [_bar([(" gputui", "accent bold")], width), [], [(" Reading the GPUs…", "muted")]]
+        else:
+            charted = self._draw_body(moment, cursor, panel, demo, width, height - 1)
+        bottom = self._bottom(panel, self._charts if charted else None, demo, width, height)[-height:]
+        body = (self._lines + [[]] * height)[: height - len(bottom)]
+        return [crop(line, width, pad=True) for line in body + bottom]
+
+    def _draw_body(
+        self, moment: Moment, cursor: Cursor, panel: Panel | None, demo: bool, width: int, height: int
+    ) -> bool:
+        """Says whether the charts found room."""
+        gap: list[Line] = [[]] * (height >= ROOMY)
+        self._lines += [_bar(header(moment.frame, width, self._badges(moment)), width), *gap]
+        if cursor.units:
+            self._draw_gpus(moment, cursor, width, max((height - 4) // 2 if panel else height - 9, 1))
+        else:
+            self._lines += [[(" No GPU", "warn bold")], *wrap(moment.frame.error or "", min(width, 110))[:5]]
+            self._lines += [[(" Press ", ""), ("m", "accent bold"), (" to try gputui on a demo.", "")]] * demo
+        self._lines += gap if panel or height - len(self._lines) <= len(cursor.rows) + 1 else [[]]
+        room, wanted = height - len(self._lines), max(len(cursor.rows), 1) + 1 + len(gap)
+        if panel:
+            listed = min(wanted, max(room // 4, 2))
+        elif cursor.units and (room - wanted > LEAST_HEIGHT or room >= CHARTS_ALWAYS_FROM):
+            panel, listed = self._charts, min(wanted, room - room // 3)
+        else:
+            listed = room
+        self._draw_processes(moment, cursor, width, listed - (len(gap) if panel and listed > 2 else 0))
+        if panel:
+            self._lines += [[]] * (height - room + listed - len(self._lines))
+            self._draw_panel(moment, panel, width, height - len(self._lines) - 1)
+        return panel is self._charts
+
+    def _badges(self, moment: Moment) -> Line:
+        feed = self._context.feed
+        words = [feed.source.label, f"PAUSED {formats.clock(moment.frame.time)}" if feed.paused else None]
+        return [span for word in words if word for span in ((f" {word} ", "warn bold reverse"), (" ", ""))]
+
+    def _draw_gpus(self, moment: Moment, cursor: Cursor, width: int, most: int) -> None:
+        shown = self._gpu_window.over(len(cursor.units), most, -1 if cursor.position is None else cursor.position)
+        table = gpu_table(moment.frame, cursor.units[shown.start : shown.stop], width, moment)
+        self._lines.append(spread(table.heading(), _position(shown, len(cursor.units)), width))
+        self._add_rows(table.lines(), shown.start, cursor, width)
+
+    def _draw_processes(self, moment: Moment, cursor: Cursor, width: int, height: int) -> None:
+        listing, first = cursor.listing, len(cursor.units)
+        selected = -1 if cursor.position is None else cursor.position - first
+        shown = self._process_window.over(len(cursor.rows), height - 1, selected)
+        table = process_table(moment.frame, cursor.rows[shown.start : shown.stop], width)
+        self.sortable = table.names
+        self._hits[len(self._lines)] = lambda x: ("sort", table.name_at(x))
+        note: Line = [(f"filter: {listing.filter} ", "warn")] if listing.filter else []
+        heading = table.heading(listing.sort, listing.descending)
+        self._lines.append(spread(heading, note + _position(shown, len(cursor.rows)), width))
+        self._add_rows(table.lines(), first + shown.start, cursor, width)
+        if not cursor.rows:
+            empty = "No process matches. Esc clears the filter." if listing.filter else no_processes(moment.frame)
+            self._lines.append([(" " + empty, "muted")])
+
+    def _add_rows(self, lines: list[Line], first: int, cursor: Cursor, width: int) -> None:
+        for position, line in enumerate(lines, first):
+            self._hits[len(self._lines)] = _always(("row", position))
+            self._lines.append(highlighted(line, width) if position == cursor.position else line)
+
+    def _draw_panel(self, moment: Moment, panel: Panel, width: int, height: int) -> None:
+        lines = panel.draw(moment, width, max(height, 1))
+        self._lines.append(rule(panel.title(), width, panel.note()))
+        self._hits |= {len(self._lines) + row: _always(("panel", row)) for row in range(len(lines))}
+        self._lines += lines
+
+    def _bottom(self, panel: Panel | None, charts: Panel | None, demo: bool, width: int, height: int) -> list[Line]:
+        context = self._context
+        if context.dialog:
+            return [_bar(line, width) for line in context.dialog.draw(width)]
+        line, edges = footer(panel, charts, demo, width)
+        self._hits[height - 1] = lambda x: ("key", next((name for edge, name in edges if x < edge), ""))
+        notice = context.notice
+        told = wrap(notice.text, width, notice.style)[:6] if notice and context.clock() < notice.until else []
+        return [_bar(line, width) for line in (*told, line)]
+
+
+def _always(hit: Hit) -> Callable[[int], Hit]:
+    return lambda _: hit
+
+
+def _bar(line: Line, width: int) -> Line:
+    return styled(crop(line, width, pad=True), "on_bar")
+
+
+def _position(shown: range, count: int) -> Line:
+    if not 0 < len(shown) < count:
+        return []
+    return [(f"{shown.stop if len(shown) == 1 else f'{shown.start + 1}-{shown.stop}'} of {count} ", "muted")]

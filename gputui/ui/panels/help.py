@@ -1,0 +1,37 @@
+"""The key table, and what the screen's words mean."""
+
+from gputui import __version__
+from gputui.render.spans import Line, fit, side_by_side, wrap
+from gputui.state.history import Moment
+from gputui.ui.keys import KEYS
+from gputui.ui.panels.panel import ScrollingPanel
+
+COLUMN_WIDTH = 72
+TERM_WIDTH = 14
+WORDS = {
+    "UTIL": "the share of time in which any kernel ran, however small",
+    "SM": "the share of the card's cores that had work (Hopper and newer)",
+    "GPU%": "a process's share of the card's time",
+    "free": "healthy, with no compute process and no memory to speak of",
+    "throttled": "heat or a hardware slowdown has cut the clocks",
+    "unattributed": "used memory that no listed process owns",
+    "N/A": "not measured: gputui never guesses a number",
+}
+
+
+class HelpPanel(ScrollingPanel):
+    def title(self) -> Line:
+        return [("Help", "accent bold"), (f" · gputui {__version__}", "muted")]
+
+    def lines(self, moment: Moment, width: int) -> list[Line]:
+        sections = {scope: {key.label: key.help for key in keys} for scope, keys in KEYS.items()} | {"Words": WORDS}
+        columns: list[list[Line]] = [[] for _ in range(max(width // COLUMN_WIDTH, 1))]
+        column_width = width // len(columns)
+        for title, entries in sections.items():
+            column = min(columns, key=len)
+            column.append([(" " + title, "bold")])
+            for term, meaning in entries.items():
+                for row, line in enumerate(wrap(meaning, column_width - TERM_WIDTH - 1, indent="")):
+                    column.append([(" " + fit("" if row else term, TERM_WIDTH), "accent"), *line])
+            column.append([])
+        return side_by_side(columns, column_width)[:-1]

@@ -1,0 +1,108 @@
+"""What all panels have in common."""
+
+from typing import Generic
+
+from gputui.render.spans import Line
+from gputui.requests import Answer, Request
+from gputui.state.history import Moment
+from gputui.ui.context import Context
+from gputui.ui.cursor import Subject
+from gputui.ui.keys import SCROLLING
+
+FAR = 10**9
+
+
+class Panel:
+    scopes: tuple[str, ...] = ()
+    needs_process = False
+
+    def __init__(self, context: Context, subject: Subject) -> None:
+        self.context = context
+        self.subject = subject
+
+    def title(self) -> Line:
+        raise NotImplementedError
+
+    def note(self) -> Line:
+        """Goes at the right of the title's rule. It is asked for after `draw`."""
+        return []
+
+    def draw(self, moment: Moment, width: int, height: int) -> list[Line]:
+        raise NotImplementedError
+
+    def tick(self) -> None:
+        """Called on opening, and for each new frame."""
+
+    def click(self, x: int, y: int) -> None:
+        """In the panel's own cells."""
+
+    def back(self) -> bool:
+        """Says whether Esc had something to undo inside the panel."""
+        return False
+
+    def close(self) -> None: ...
+
+    def titled(self, name: str) -> Line:
+        process = self.subject.process
+        about = f" · PID {process.pid}" + ("" if process.rank is None else f" · rank {process.rank}") if process else ""
+        return [(name, "accent bold"), (about, "")]
+
+
+class ScrollingPanel(Panel):
+    scopes: tuple[str, ...] = (SCROLLING,)
+    top = 0
+    _height = 1
+    _count = 0
+
+    def lines(self, moment: Moment, width: int) -> list[Line]:
+        raise NotImplementedError
+
+    def draw(self, moment: Moment, width: int, height: int) -> list[Line]:
+        lines = self.lines(moment, width)
+        self._height, self._count = height, len(lines)
+        self.top = max(min(self.top, len(lines) - height), 0)
+        return lines[self.top : self.top + height]
+
+    def note(self) -> Line:
+        above, below = self.top, self._count - self.top - self._height
+        words = [f"{arrow} {count} more" for arrow, count in (("↑", above), ("↓", below)) if count > 0]
+        return [("  ".join(words), "muted")] if words else []
+
+    def scroll(self, step: int) -> None:
+        self.top = max(self.top + step, 0)
+
+    def do_up(self) -> None:
+        self.scroll(-1)
+
+    def do_down(self) -> None:
+        self.scroll(1)
+
+    def do_page_up(self) -> None:
+        self.scroll(-max(self._height - 1, 1))
+
+    def do_page_down(self) -> None:
+        self.scroll(max(self._height - 1, 1))
+
+    def do_first(self) -> None:
+        self.scroll(-FAR)
+
+    def do_last(self) -> None:
+        self.scroll(FAR)
+
+
+class Query(Generic[Answer]):
+    """The latest answer to a request that is asked again and again, but never twice at once."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.answer: Answer | None = None
+        self.error: str | None = None
+        self.waiting = False
+
+    def ask(self, request: Request[Answer]) -> None:
+        if not self.waiting:
+            self.waiting = True
+            self._context.ask(request, lambda answer: self._set(answer, None), lambda error: self._set(None, error))
+
+    def _set(self, answer: Answer | None, error: str | None) -> None:
+        self.answer, self.error, self.waiting = answer, error, False
