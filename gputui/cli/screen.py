@@ -1,7 +1,7 @@
 """`gputui` in a terminal."""
 
 import gc
-import os
+import io
 import sys
 from argparse import Namespace
 from contextlib import closing
@@ -12,41 +12,29 @@ from gputui.config.themes import DEFAULT_THEME, load_theme
 from gputui.sources.local import LocalSource
 from gputui.sources.source import Source
 from gputui.state.process_rows import Listing
+from gputui.ui.ink import Ink
+from gputui.ui.monitor import Monitor
+from gputui.ui.start import color_system, open_screen
 
 
 def run(arguments: Namespace) -> int:
     gc.disable()  # until the screen is up: importing makes many objects and no garbage
     settings = load_settings()
-    theme = load_theme(arguments.theme or settings.theme or _fitting_theme())
+    fitting_theme = "16color" if color_system().name == "STANDARD" else DEFAULT_THEME
+    theme = load_theme(arguments.theme or settings.theme or fitting_theme)
     source = _demo() if arguments.demo else LocalSource(arguments.interval or settings.interval)
     ascii_only = arguments.ascii or (not output.shows_unicode() if settings.ascii is None else settings.ascii)
     colors = theme.colors if output.wants_color() else {}
 
-    # The first frame is collected while Textual is imported.
-    from gputui.ui.monitor import Monitor
-
     with closing(Monitor(source, Listing(settings.sort, tree=settings.tree), arguments.ids, _demo)) as monitor:
         if warnings := (*settings.warnings, *theme.warnings):
             monitor.context.warn(" ".join(warnings))
-        if not sys.stderr.isatty():
-            os.dup2(sys.stdout.fileno(), 2)  # where Textual draws
-        if not ascii_only and sys.__stderr__:
-            sys.__stderr__.reconfigure(encoding="utf-8")
-        os.environ["TEXTUAL_DISABLE_KITTY_KEY"] = "1"  # its key reports bypass input methods, and outlive a dropped ssh
-        from gputui.ui.app import Screen
-
-        screen = Screen(monitor, colors, ascii_only)
-        screen.run(mouse=settings.mouse)
-        return screen.return_code or 0
+        if not ascii_only and isinstance(sys.stderr, io.TextIOWrapper):
+            sys.stderr.reconfigure(encoding="utf-8", errors="replace")
+        return open_screen(monitor, Ink(colors, ascii_only), settings.mouse)
 
 
 def _demo() -> Source:
     from gputui.sources.demo import DemoSource
 
     return DemoSource()
-
-
-def _fitting_theme() -> str:
-    terminal = os.environ.get("TERM", "")
-    rich_in_colors = os.environ.get("COLORTERM") in ("truecolor", "24bit") or terminal.endswith(("256color", "kitty"))
-    return DEFAULT_THEME if rich_in_colors else "16color"

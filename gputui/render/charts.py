@@ -9,8 +9,10 @@ from gputui.state.cuda_order import Unit
 from gputui.state.history import Moment, downsample
 
 LABEL_WIDTH = 7
-STACKED_FROM = 20  # rows from which two wide charts read better than two narrow ones
+STACKED_FROM = 16  # rows from which two wide charts read better than two narrow ones
+SPAN_STEP = 60  # a short history is stretched over the chart, which then grows by this many samples
 LEAST_HEIGHT = 4
+MIDDLE_MARK_FROM = 5
 
 Series = tuple[str, list[float], str]  # the name, a value for each dot across, and the style
 
@@ -19,7 +21,7 @@ def history_charts(moment: Moment, unit: Unit, zoom: int, width: int, height: in
     """`zoom` is the number of samples in a dot."""
     stacked = height >= STACKED_FROM
     chart_width = width if stacked else width // 2
-    dots = 2 * canvas_width(chart_width)
+    dots = min(2 * canvas_width(chart_width), -(-max(moment.slot, 1) // SPAN_STEP) * SPAN_STEP)
     memory = unit.mig or unit.gpu
 
     def values(field: str, mig: int | None = None) -> list[float]:
@@ -48,7 +50,9 @@ def chart(
 ) -> list[Line]:
     """A chart from zero to `top`, with its legend between the labels of its two `ends`."""
     shown = [(name, values, style) for name, values, style in series if not all(map(math.isnan, values))]
-    inner, rows = canvas_width(width), height - 1
+    inner = canvas_width(width)
+    spare = int(height > MIDDLE_MARK_FROM and height % 2)  # an odd number of rows has one at exactly half
+    rows = height - 1 - spare
     if any(sum(not math.isnan(value) for value in values) > 1 for _, values, _ in shown):
         from gputui.render import plot
 
@@ -59,9 +63,9 @@ def chart(
     legend: Line = [span for name, _, style in reversed(shown) for span in (("━ ", style), (name + "  ", ""))]
     legend = legend or [(f"{series[-1][0]}: not measured", "muted")]
     marks = {rows - 1: "0", 0: label(top)} if shown else {}
-    if shown and rows >= 7:
-        marks[rows // 2] = label(top * (1 - (rows // 2 + 0.5) / rows)) if rows % 2 else ""
-    return [*with_axis(canvas, marks), axis_caption(ends, legend, inner)]
+    if shown and rows >= MIDDLE_MARK_FROM:
+        marks[rows // 2] = label(top / 2)
+    return [*[[]] * spare, *with_axis(canvas, marks), axis_caption(ends, legend, inner)]
 
 
 def with_axis(canvas: list[Line], marks: dict[int, str]) -> list[Line]:

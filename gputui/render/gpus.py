@@ -25,7 +25,7 @@ def gpu_table(frame: Frame, units: Sequence[Unit], width: int, moment: Moment | 
         Column("NAME", _name, right=False, most=12 if width < 100 else 28, worth=60),
     ]
     if moment:
-        columns.append(Elastic("", lambda unit, size: _sparkline(moment, unit, size), 5, 60, worth=40))
+        columns.append(Elastic("", lambda unit, size: _sparkline(moment, unit, size), 5, 90, worth=40))
     columns.append(_reading("UTIL", lambda gpu: (formats.percent(gpu.util), "util bold"), 4, 100))
     if any(gpu.sm_active is not None for gpu in frame.gpus):
         columns.append(_reading("SM", lambda gpu: (formats.percent(gpu.sm_active), "sm"), 4, 70))
@@ -33,7 +33,7 @@ def gpu_table(frame: Frame, units: Sequence[Unit], width: int, moment: Moment | 
             columns.append(_reading("TENSOR", lambda gpu: (formats.percent(gpu.tensor_active), ""), 4, 20))
             columns.append(_reading("DRAM", lambda gpu: (formats.percent(gpu.dram_active), ""), 4, 20))
     columns += [
-        Elastic("", _memory_bar, 5, 40 if moment else 10, worth=30),
+        Elastic("", _memory_bar, 5, 50 if moment else 10, worth=30),
         Column("MEMORY", _memory, least=10),
         _reading("TEMP", _temperature, 4, 55),
         _reading("POWER", _power, 8, 50),

@@ -44,7 +44,7 @@ def process_table(frame: Frame, rows: Sequence[ProcessRow], width: int) -> Table
         Column("USER", of_process(lambda p: p.user), right=False, most=8 if width < 100 else 16, worth=70, name="user"),
         Column("GPU", gpu, name="gpu"),
         Column("JOB", of_process(lambda p: p.job), most=12, worth=15, name="job"),
-        Column("RANK", of_process(lambda p: p.rank), worth=50, name="rank"),
+        Column("RANK", of_process(lambda p: p.rank), least=5, worth=50, name="rank"),
         Column("GPU MEM", of_use(lambda use: formats.size(use.memory), "memory"), worth=90, name="gpu_memory"),
         Column("GPU%", of_use(lambda use: formats.number(use.share), "util"), worth=60, name="gpu_share"),
         Column("CPU%", of_process(lambda p: None if p.cpu is None else round(p.cpu)), worth=40, name="cpu"),

@@ -4,7 +4,6 @@ import asyncio
 import gc
 import signal
 import traceback
-from collections.abc import Mapping
 from contextlib import suppress
 
 from rich.text import Text
@@ -13,6 +12,7 @@ from textual.app import App, ComposeResult
 
 from gputui.ui import terminal
 from gputui.ui.canvas import Canvas
+from gputui.ui.ink import Ink
 from gputui.ui.monitor import Monitor
 
 SHORTEST_REDRAW_GAP = 0.05
@@ -23,13 +23,14 @@ class Screen(App[None], inherit_bindings=False):
     ALLOW_SELECT = False
     TITLE = "gputui"
 
-    def __init__(self, monitor: Monitor, colors: Mapping[str, str], ascii_only: bool) -> None:
+    def __init__(self, monitor: Monitor, ink: Ink) -> None:
         super().__init__(driver_class=terminal.Driver, ansi_color=True)
         self._monitor = monitor
-        self._canvas = Canvas(colors, ascii_only)
+        self._canvas = Canvas(ink)
         self._draining = False
 
     def compose(self) -> ComposeResult:
+        self._redraw()
         yield self._canvas
 
     def on_mount(self) -> None:

@@ -11,6 +11,7 @@ from functools import partial
 from textual.drivers import linux_driver
 
 from gputui import background
+from gputui.ui.start import ALTERNATE_SCREEN
 
 GRACE = 1.0
 
@@ -21,6 +22,10 @@ class Driver(linux_driver.LinuxDriver):
         lenient = partial(codecs.getincrementaldecoder("utf-8"), errors="replace")
         linux_driver.getincrementaldecoder = lambda _: lenient  # type: ignore[attr-defined]
         super().start_application_mode()  # type: ignore[no-untyped-call]
+
+    def write(self, data: str) -> None:
+        if data != ALTERNATE_SCREEN:  # it is already open, and would be wiped
+            super().write(data)
 
     def _enable_mouse_support(self) -> None:
         """Clicks and the wheel only: every movement would cross the network and wake the program."""

@@ -1,0 +1,51 @@
+"""Opens the screen. The first frame is painted before Textual is imported, which takes longer than all else."""
+
+import os
+import sys
+import threading
+
+from rich.color import ColorSystem
+
+from gputui.ui.ink import Ink
+from gputui.ui.monitor import Monitor
+
+FIRST_FRAME_WAIT = 0.3
+ALTERNATE_SCREEN, NORMAL_SCREEN = "\x1b[?1049h", "\x1b[?1049l"
+
+
+def color_system() -> ColorSystem:
+    if os.environ.get("COLORTERM", "").lower() in ("truecolor", "24bit"):
+        return ColorSystem.TRUECOLOR
+    return ColorSystem.EIGHT_BIT if os.environ.get("TERM", "").endswith(("256color", "kitty")) else ColorSystem.STANDARD
+
+
+def open_screen(monitor: Monitor, ink: Ink, mouse: bool) -> int:
+    """Returns the exit status."""
+    os.dup2(1, 2)  # Textual draws on standard error, wherever that was sent
+    os.environ["TEXTUAL_DISABLE_KITTY_KEY"] = "1"  # such key reports outlive a dropped connection
+    try:
+        _paint(monitor, ink)
+        from gputui.ui.app import Screen
+    except BaseException:
+        _write(NORMAL_SCREEN + "\x1b[?25h")
+        raise
+    screen = Screen(monitor, ink)
+    screen.run(mouse=mouse)
+    return screen.return_code or 0
+
+
+def _paint(monitor: Monitor, ink: Ink) -> None:
+    _write(ALTERNATE_SCREEN + "\x1b[?25l")
+    inbox, arrived = monitor.context.inbox, threading.Event()
+    inbox.wake = arrived.set
+    if not inbox.drain() and arrived.wait(FIRST_FRAME_WAIT):
+        inbox.drain()
+    width, height = os.get_terminal_size()
+    rows = (ink.segments(line) for line in monitor.draw(width or 80, height or 24))
+    painted = ("".join(s.render(text, color_system=color_system()) for text, s, _ in row if s) for row in rows)
+    _write("".join(f"\x1b[{number}H{row}" for number, row in enumerate(painted, 1)) + "\x1b[H")
+
+
+def _write(text: str) -> None:
+    sys.stderr.write(text)
+    sys.stderr.flush()

@@ -1,0 +1,23 @@
+"""Runs the named benchmarks, or all that need no GPU."""
+
+import argparse
+import compileall
+import importlib
+
+NAMES = ("screen",)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
+    parser.add_argument("--seconds", type=float, default=30, help="how long to watch each running program")
+    options = parser.parse_args()
+    compileall.compile_dir("gputui", quiet=1)  # as pip did for the peers
+    for name in options.names or NAMES:
+        if name not in NAMES:
+            parser.error(f"there is no benchmark {name!r}")
+        print(f"\n{name}")
+        importlib.import_module(f"scripts.benchmarks.{name}").run(options.seconds)
+
+
+main()

@@ -1,0 +1,74 @@
+"""A small language model on random tokens, with DataLoader workers and a validation pass now and then."""
+
+import argparse
+import itertools
+import time
+
+import torch
+from torch import nn
+from torch.utils.data import DataLoader, Dataset
+
+VOCABULARY = 32_000
+
+
+class Tokens(Dataset):
+    def __init__(self, length: int) -> None:
+        self.length = length
+
+    def __len__(self) -> int:
+        return 10**6
+
+    def __getitem__(self, index: int) -> torch.Tensor:
+        return (index + torch.randint(1, 4, (self.length + 1,)).cumsum(0)) % VOCABULARY
+
+
+class Model(nn.Module):
+    def __init__(self, width: int, layers: int) -> None:
+        super().__init__()
+        layer = nn.TransformerEncoderLayer(width, width // 64, 4 * width, 0.0, batch_first=True, norm_first=True)
+        self.embed = nn.Embedding(VOCABULARY, width)
+        self.blocks = nn.TransformerEncoder(layer, layers, enable_nested_tensor=False)
+        self.head = nn.Linear(width, VOCABULARY)
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        mask = nn.Transformer.generate_square_subsequent_mask(tokens.shape[1] - 1, tokens.device)
+        logits = self.head(self.blocks(self.embed(tokens[:, :-1]), mask, is_causal=True))
+        return nn.functional.cross_entropy(logits.flatten(0, 1), tokens[:, 1:].flatten())
+
+
+@torch.no_grad()
+def validate(model: Model, data: Tokens, device: str, seconds: float) -> float:
+    losses, end = [], time.monotonic() + seconds
+    while time.monotonic() < end:
+        losses.append(model(data[len(losses)][None, :64].to(device)).item())
+    torch.cuda.empty_cache()
+    return sum(losses) / len(losses)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--batch", type=int, default=48)
+    parser.add_argument("--width", type=int, default=1024)
+    parser.add_argument("--layers", type=int, default=12)
+    parser.add_argument("--workers", type=int, default=3)
+    parser.add_argument("--validate-every", type=int, default=100, metavar="STEPS")
+    parser.add_argument("--steps", type=int)
+    options = parser.parse_args()
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    data = Tokens(1024)
+    loader = DataLoader(data, options.batch, shuffle=True, num_workers=options.workers, pin_memory=device == "cuda")
+    model = Model(options.width, options.layers).to(device)
+    optimizer = torch.optim.AdamW(model.parameters(), 3e-4)
+    for step, tokens in enumerate(itertools.islice(loader, options.steps), 1):
+        with torch.autocast(device, torch.bfloat16):
+            loss = model(tokens.to(device, non_blocking=True))
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        if step % options.validate_every == 0:
+            print(f"step {step} loss {loss.item():.3f} validation {validate(model, data, device, 4):.3f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
