@@ -17,11 +17,11 @@ import pyte
 PATIENCE = 30
 
 
-def eventually(condition, describe=lambda: "", patience=PATIENCE):
+def eventually(condition, describe=lambda: "", patience=PATIENCE, pause=0.02):
     deadline = time.monotonic() + patience
     while not (result := condition()):
         assert time.monotonic() < deadline, f"It never happened.\n{describe()}"
-        time.sleep(0.02)
+        time.sleep(pause)
     return result
 
 

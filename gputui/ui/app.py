@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import signal
 import traceback
 from contextlib import suppress
 
@@ -14,6 +13,7 @@ from gputui.ui import terminal
 from gputui.ui.canvas import Canvas
 from gputui.ui.ink import Ink
 from gputui.ui.monitor import Monitor
+from gputui.ui.start import ENDING_SIGNALS
 
 SHORTEST_REDRAW_GAP = 0.05
 
@@ -33,6 +33,11 @@ class Screen(App[None], inherit_bindings=False):
         self._redraw()
         yield self._canvas
 
+    def on_load(self) -> None:
+        for number in ENDING_SIGNALS:
+            asyncio.get_running_loop().add_signal_handler(number, self._end, 128 + number)
+        terminal.on_hang_up(self._monitor.close)
+
     def on_mount(self) -> None:
         loop = asyncio.get_running_loop()
 
@@ -42,12 +47,8 @@ class Screen(App[None], inherit_bindings=False):
 
         self._monitor.context.inbox.wake = wake
         self._drain()
-        if not self.is_headless:
-            for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
-                loop.add_signal_handler(number, self._end, 128 + number)
-            terminal.on_hang_up(self._monitor.close)
-            gc.freeze()
-            gc.enable()
+        gc.freeze()
+        gc.enable()
 
     def _end(self, status: int) -> None:
         terminal.exit_soon(status)

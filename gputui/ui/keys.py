@@ -84,3 +84,13 @@ def latin(name: str) -> str:
 
 def bound(scopes: tuple[str, ...], name: str) -> Key | None:
     return next((key for scope in scopes if (key := _BOUND[scope].get(latin(name)))), None)
+
+
+def as_markdown() -> str:
+    """The table in docs/keys.md."""
+    rows = (
+        f"| {'' if row else scope} | {' '.join(f'`{key_label(name)}`' for name in key.names)} | {key.help} |"
+        for scope, keys in KEYS.items()
+        for row, key in enumerate(keys)
+    )
+    return "\n".join(("| Where | Key | Does |", "| --- | --- | --- |", *rows))

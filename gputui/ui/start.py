@@ -1,6 +1,7 @@
 """Opens the screen. The first frame is painted before Textual is imported, which takes longer than all else."""
 
 import os
+import signal
 import sys
 import threading
 
@@ -10,6 +11,7 @@ from gputui.ui.ink import Ink
 from gputui.ui.monitor import Monitor
 
 FIRST_FRAME_WAIT = 0.3
+ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 ALTERNATE_SCREEN, NORMAL_SCREEN = "\x1b[?1049h", "\x1b[?1049l"
 
 
@@ -23,6 +25,8 @@ def open_screen(monitor: Monitor, ink: Ink, mouse: bool) -> int:
     """Returns the exit status."""
     os.dup2(1, 2)  # Textual draws on standard error, wherever that was sent
     os.environ["TEXTUAL_DISABLE_KITTY_KEY"] = "1"  # such key reports outlive a dropped connection
+    for number in ENDING_SIGNALS:
+        signal.signal(number, lambda caught, _: sys.exit(128 + caught))
     try:
         _paint(monitor, ink)
         from gputui.ui.app import Screen

@@ -1,0 +1,123 @@
+import os
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests import standin
+from tests.support import GPUTUI, need
+from tests.terminal import PATIENCE, Terminal
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
+settings.load_profile("seeded")
+os.environ["TZ"] = "UTC"
+time.tzset()
+
+SNAPSHOTS = Path(__file__).with_name("snapshots")
+KEPT_VARIABLES = ("PATH", "TZ", "TMPDIR", "PYTHONPATH")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--update-snapshots", action="store_true", help="accept the screens as they are drawn now")
+
+
+@pytest.fixture
+def snapshot(request):
+    def compare(name, text):
+        path = SNAPSHOTS / f"{name}.txt"
+        if request.config.getoption("--update-snapshots"):
+            path.write_text(text + "\n", "utf-8")
+        assert text + "\n" == path.read_text("utf-8")
+
+    return compare
+
+
+@pytest.fixture(scope="session")
+def libraries(tmp_path_factory):
+    need("cc")
+    folder = tmp_path_factory.mktemp("driver")
+    return {driver: standin.build(folder, driver) for driver in (450, 535, 580)}
+
+
+@pytest.fixture
+def machine(tmp_path, libraries):
+    return standin.Machine(tmp_path, libraries[580])
+
+
+@pytest.fixture
+def config_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    (tmp_path / "gputui/themes").mkdir(parents=True)
+    return tmp_path / "gputui"
+
+
+@pytest.fixture
+def environment(tmp_path, machine):
+    """Makes the environment of a user on the stand-in machine."""
+
+    def make(**variables):
+        inherited = {name: os.environ[name] for name in KEPT_VARIABLES if name in os.environ}
+        home = {"HOME": str(tmp_path), "XDG_CONFIG_HOME": str(tmp_path), "LANG": "C.UTF-8"}
+        return inherited | home | machine.environment | variables
+
+    return make
+
+
+@pytest.fixture
+def gputui(environment, tmp_path):
+    def run(*arguments, under=(), input="", patience=PATIENCE, **variables):
+        command = [*under, *GPUTUI, *map(str, arguments)]
+        options = {"env": environment(**variables), "cwd": tmp_path, "input": input, "timeout": patience}
+        result = subprocess.run(command, capture_output=True, text=True, **options)
+        assert "Traceback" not in result.stderr, result.stderr
+        return result
+
+    return run
+
+
+@pytest.fixture
+def screen(environment, tmp_path):
+    with ExitStack() as stack:
+
+        def start(*arguments, size=(120, 40), under=(), controlling=True, **variables):
+            command = [*under, *GPUTUI, "--interval", "0.2", *arguments]
+            terminal = Terminal(command, environment(**variables), *size, controlling=controlling, cwd=tmp_path)
+            return stack.enter_context(terminal)
+
+        yield start
+
+
+@pytest.fixture
+def spawn(environment, tmp_path):
+    """Starts a command in a process group that is killed after the test."""
+    started = []
+
+    def start(*command, **variables):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        options = {"env": environment(**variables), "cwd": tmp_path, "start_new_session": True}
+        started.append(subprocess.Popen(list(map(str, command)), **pipes, **options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        subprocess.run(["kill", "-KILL", "--", f"-{process.pid}"], capture_output=True)
+        process.wait()
+        for pipe in (process.stdin, process.stdout, process.stderr):
+            pipe.close()
+
+
+@pytest.fixture
+def job(spawn, tmp_path):
+    """Starts a Python process that has run `setup` and then sleeps."""
+
+    def start(*arguments, setup="", name="train.py", under=(), **variables):
+        (tmp_path / name).write_text(f"import os, time\n{setup}\nprint(flush=True)\ntime.sleep(600)\n")
+        process = spawn(*under, sys.executable, name, *arguments, **variables)
+        assert process.stdout.readline(), process.stderr.read()
+        return process
+
+    return start

@@ -1,0 +1,61 @@
+"""Helpers for tests that run real programs."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+GPUTUI = [sys.executable, "-m", "gputui"]
+NOBODY = 65534
+
+
+def lacking(what):
+    (pytest.fail if os.environ.get("GPUTUI_TESTS_REQUIRE_ALL") else pytest.skip)(f"needs {what}")
+
+
+def need(*programs):
+    for program in programs:
+        if not shutil.which(program):
+            lacking(program)
+
+
+def need_root():
+    if os.geteuid():
+        lacking("root")
+
+
+def as_user(uid=NOBODY):
+    """A command prefix. The user may read any file, since the interpreter may be in root's home, and no more."""
+    need_root()
+    need("setpriv")
+    keep = "+dac_read_search"
+    return [
+        "setpriv",
+        f"--reuid={uid}",
+        f"--regid={uid}",
+        "--clear-groups",
+        f"--inh-caps={keep}",
+        f"--ambient-caps={keep}",
+    ]
+
+
+def in_container(script):
+    """A command prefix that runs a shell script in a new PID namespace. The script gets the command as "$@"."""
+    prefix = ["unshare", *["--map-root-user"] * bool(os.geteuid()), "--pid", "--fork", "--mount-proc", "--kill-child"]
+    need("unshare")
+    if subprocess.run([*prefix, "true"], capture_output=True).returncode:
+        lacking("PID namespaces")
+    return [*prefix, "sh", "-c", script, "sh"]
+
+
+def answer(result):
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def host(result):
+    (only,) = answer(result)["hosts"]
+    return only

@@ -1,0 +1,75 @@
+"""A Monitor with no terminal, on a source that the test feeds."""
+
+import queue
+
+from gputui.errors import Failure
+from gputui.render.spans import line_cells, plain
+from gputui.state.process_rows import Listing
+from gputui.ui.monitor import Monitor
+from tests.terminal import eventually
+
+
+class FedSource:
+    interval = 1.0
+    label = None
+
+    def __init__(self, answers):
+        self.answers = answers
+        self.asked = []
+        self.waiting = queue.Queue()
+
+    def frames(self):
+        for frame in iter(self.waiting.get, None):
+            yield frame
+            self.waiting.task_done()
+
+    def ask(self, request):
+        self.asked.append(request)
+        answer = self.answers.get(type(request), Failure("Not in this test."))
+        answer = answer(request) if callable(answer) else answer
+        if isinstance(answer, Failure):
+            raise answer
+        return answer
+
+    def close(self):
+        self.waiting.put(None)
+
+
+class Rig:
+    def __init__(self, *frames, answers=(), **options):
+        self.now = 0.0
+        self.source = FedSource(dict(answers))
+        self.monitor = Monitor(self.source, Listing(), clock=lambda: self.now, **options)
+        self.feed(*frames)
+
+    def feed(self, *frames):
+        for frame in frames:
+            self.source.waiting.put(frame)
+            self.source.waiting.join()
+            self.monitor.context.inbox.drain()
+        return self.settle()
+
+    def settle(self):
+        inbox = self.monitor.context.inbox
+        eventually(lambda: not inbox.drain() and not inbox.running, pause=0.001)
+        return self
+
+    def press(self, *keys):
+        for key in keys:
+            self.monitor.draw(120, 40)
+            self.monitor.press(key)
+            self.settle()
+        return self
+
+    def text(self, width=120, height=40):
+        lines = self.monitor.draw(width, height)
+        assert [line_cells(line) for line in lines] == [width] * height
+        return "\n".join(plain(line).rstrip() for line in lines)
+
+    def asked(self, kind):
+        return [request for request in self.source.asked if isinstance(request, kind)]
+
+    @property
+    def selected(self):
+        subject = self.monitor.cursor.subject
+        return subject and (subject.process.pid if subject.process else f"GPU {subject.gpu}")

@@ -1,0 +1,69 @@
+import pytest
+
+from gputui.config.themes import load_theme
+from gputui.render.glyphs import to_ascii
+from gputui.requests import GpuDetails, ProcessDetails, ReadEnvironment, ReadGpu, ReadProcess
+from gputui.ui.ink import Ink
+from tests import frames
+from tests.ui.rig import Rig
+
+READINGS = {
+    **{"memory.free": 18 * 2**30, "memory.bar1_used": 2**20, "memory.bar1_total": 2**37, "utilization.memory": 33},
+    **{"clock.sm": 1545, "clock.max.sm": 1980, "performance.state": "P0", "ecc.mode": 1, "ecc.volatile.correctable": 2},
+    **{"link.generation": 5, "link.width": 16, "link.pcie_tx": 1e7, "link.pcie_rx": 2e7, "link.nvlink_tx": 9e10},
+}
+ANSWERS = {
+    ReadGpu: GpuDetails("node17", frames.NOW, 0, READINGS),
+    ReadProcess: ProcessDetails("/home/me/llm", "/opt/env/bin/python", 23, 16, {"CUDA_VISIBLE_DEVICES": "1,0"}),
+    ReadEnvironment: {"HOME": "/home/me", "HF_TOKEN": "********", "CUDA_VISIBLE_DEVICES": "1,0"},
+}
+NO_DRIVER = frames.frame([], [frames.process(7, origin="python")], driver=None, cuda=None, error="No driver. Load it.")
+VIEWS = {
+    "main": (frames.training, ()),
+    "tree": (frames.training, ("t",)),
+    "details": (frames.training, ("enter",)),
+    "environment": (frames.training, ("e",)),
+    "help": (frames.training, ("?",)),
+    "confirm": (frames.training, ("K",)),
+    "filter": (frames.training, ("/", *"gpu:1")),
+    "faults": (frames.sick, ()),
+    "fault-details": (frames.sick, ("home", "enter")),
+    "no-gpu": (lambda _: NO_DRIVER, ()),
+}
+
+
+def rig(scene):
+    return Rig(*map(scene, range(100)), answers=ANSWERS, demo=lambda: None)
+
+
+@pytest.mark.parametrize("size", [(80, 24), (120, 40)], ids=str)
+@pytest.mark.parametrize("view", VIEWS)
+def test_view(snapshot, view, size):
+    scene, keys = VIEWS[view]
+    snapshot(f"{view}-{size[0]}x{size[1]}", rig(scene).press(*keys).text(*size))
+
+
+@pytest.mark.parametrize("size", [(50, 12), (220, 60)], ids=str)
+def test_main_at_other_sizes(snapshot, size):
+    snapshot(f"main-{size[0]}x{size[1]}", rig(frames.training).text(*size))
+
+
+def test_ascii(snapshot):
+    snapshot("ascii-120x40", to_ascii(rig(frames.training).press("t").text()))
+
+
+@pytest.mark.parametrize("theme", ["dark", "light", "colorblind", "16color", "no-color"])
+def test_theme(snapshot, theme):
+    ink = Ink({} if theme == "no-color" else load_theme(theme).colors, False)
+    texts = {}
+    for line in rig(frames.sick).monitor.draw(120, 40):
+        for text, style, _ in ink.segments(line):
+            texts.setdefault(str(style), {}).update(dict.fromkeys(text.split()[:1]))
+    snapshot(f"theme-{theme}", "\n".join(f"{style}: {' '.join(list(words)[:8])}" for style, words in texts.items()))
+
+
+def test_eight_cards_and_their_processes_fit_a_small_terminal():
+    full = frames.frame(map(frames.busy_gpu, range(8)), [frames.process(100 + n, n) for n in range(8)])
+    text = Rig(full).text(80, 24)
+    assert text.count("H100 80GB ⠀") == 8
+    assert text.count("python train.py") == 8

@@ -1,0 +1,142 @@
+"""The real program in a real terminal."""
+
+import re
+import signal
+
+import pytest
+
+from tests.standin import GIB
+from tests.terminal import eventually
+
+RESTORED = b"\x1b[?1049l"
+
+
+def ready(terminal, *texts):
+    terminal.shows(*texts)
+    eventually(lambda: b"\x1b[?2004h" in terminal.output)  # the last of Textual's set-up
+    return terminal
+
+
+def test_numbers_stream_and_q_restores_the_terminal(screen, machine, job):
+    terminal = ready(screen(), "H100 80GB", "free", "No process is using a GPU")
+    machine.run_on(1, {job().pid: 61 * GIB})
+    terminal.shows("100%", "96%", "61.0/79.6G", "692/700W", "train.py", "Utilization")
+    terminal.type("q")
+    assert terminal.status() == 0
+    assert RESTORED in terminal.output
+
+
+def test_details_environment_tree_and_a_confirmed_signal(screen, machine, job):
+    worker = "os.fork() or time.sleep(600)"
+    process = job("--token", "s3cr3t", setup=worker, CUDA_VISIBLE_DEVICES="1", HF_TOKEN="s3cr3t", RANK="3")
+    machine.run_on(1, {process.pid: GIB})
+    terminal = ready(screen(size=(140, 60)), "--token ********")
+    terminal.type("t")
+    terminal.shows("└─ python")
+    terminal.type("\r")
+    terminal.shows("rank 3", "cuda:0         GPU 1", "BAR1", "00000000:28:00.0", "power cap", "gen 5 x16")
+    terminal.type("e")
+    terminal.shows("HF_TOKEN")
+    assert b"s3cr3t" not in terminal.output
+    terminal.type("T")
+    terminal.shows(f"process {process.pid}", "SIGTERM?")
+    assert process.poll() is None
+    terminal.type("y")
+    assert process.wait(10) == -signal.SIGTERM
+
+
+def test_ctrl_c_quits_and_leaves_the_job(screen, machine, job):
+    process = job()
+    machine.run_on(0, {process.pid: GIB})
+    terminal = ready(screen(), str(process.pid))
+    terminal.type("K\x03")
+    assert (terminal.status(), process.poll()) == (0, None)
+
+
+def test_mouse_and_resize(screen):
+    terminal = ready(screen(), "History · GPU 0")
+    terminal.type("\x1b[<0;5;5M\x1b[<0;5;5m")
+    terminal.shows("History · GPU 1")
+    terminal.resize(70, 20)
+    eventually(lambda: terminal.text.splitlines()[-1].endswith("q quit "), lambda: terminal.text)
+
+
+def test_a_card_that_hangs_is_marked_while_the_other_goes_on_and_quitting_works(screen, machine):
+    terminal = ready(screen(), "free")
+    machine.set(0, {"*": "hang"})
+    eventually(lambda: re.search(r"not responding \ds", terminal.text), lambda: terminal.text)
+    machine.set(1, {"Temperature.0": 55})
+    terminal.shows("55°")
+    terminal.type("q")
+    assert terminal.status() == 0
+
+
+def test_a_card_is_lost_with_its_xid_and_comes_back(screen, machine):
+    terminal = ready(screen(size=(140, 60)), "free")
+    machine.set(0, {"*": "!15"}, Events=79)
+    terminal.type("\r")
+    terminal.shows("lost", "Xid 79", "fell off the bus")
+    machine.set(0, {"*": None})
+    eventually(lambda: "lost" not in terminal.text, lambda: terminal.text)
+
+
+def test_a_driver_that_hangs_at_start_does_not_hold_the_screen(screen, machine):
+    machine.set("system", Init="hang")
+    terminal = ready(screen(), "Waiting for the NVIDIA driver")
+    terminal.type("q")
+    assert terminal.status() == 0
+
+
+def test_without_a_driver_it_says_why_lists_python_and_offers_the_demo(screen, machine, job):
+    machine.set("system", Init="!9")
+    process = job()
+    terminal = ready(screen(size=(120, 80)), "not loaded", "modprobe", str(process.pid))
+    terminal.type("m")
+    terminal.shows("DEMO", "H100")
+
+
+def test_demo(screen):
+    terminal = ready(screen("--demo", size=(140, 60)), "DEMO", "train.py")
+    terminal.type("\r")
+    terminal.shows("Tensor cores")
+
+
+@pytest.mark.parametrize("controlling", [True, False], ids=["with SIGHUP", "without"])
+def test_it_ends_when_the_terminal_vanishes(screen, controlling):
+    terminal = ready(screen(controlling=controlling), "free")
+    terminal.hang_up()
+    assert terminal.process.wait(10) == 128 + signal.SIGHUP
+
+
+def test_sigterm_restores_the_terminal(screen):
+    terminal = ready(screen(), "free")
+    terminal.process.terminate()
+    assert terminal.status() == 128 + signal.SIGTERM
+    assert RESTORED in terminal.output
+
+
+@pytest.mark.parametrize(("arguments", "variables"), [(["--ascii"], {}), ([], {"LANG": "C"})])
+def test_ascii(screen, arguments, variables):
+    terminal = ready(screen(*arguments, **variables), "Utilization")
+    terminal.type(b"\xff\xfe?")
+    terminal.shows("Help")
+    assert terminal.output.isascii()
+
+
+def test_no_color(screen):
+    terminal = ready(screen(NO_COLOR="1"), "Utilization")
+    codes = {code for codes in re.findall(rb"\x1b\[([\d;]*)m", terminal.output) for code in codes.split(b";")}
+    assert codes <= {b"0", b"1", b"7", b"39", b"49"}
+
+
+def test_a_notebooks_pseudo_terminal_gets_one_table(screen):
+    terminal = screen(under=["env", "TERM=xterm-color"], JPY_PARENT_PID="1")
+    assert terminal.status() == 0
+    assert "H100 80GB" in terminal.text
+
+
+def test_a_broken_theme_is_named_before_the_screen_opens(screen, config_folder):
+    (config_folder / "themes/mine.toml").write_text('[colors]\naccent = "bleu"')
+    terminal = screen("--theme", "mine", size=(300, 10))
+    assert terminal.status() == 1
+    assert "mine.toml: accent: 'bleu'" in terminal.text
