@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
@@ -97,3 +97,24 @@ class Lookups(Generic[Key, T]):
                     self._answers[key] = self._look_up(key)
                 finally:
                     self._asking.discard(key)
+
+
+def gather(calls: Sequence[Callable[[], T]], timeout: float, at_once: int) -> list[T | Failure]:
+    """Each call's result, or the Failure that it raised or that its lateness makes."""
+    tasks, end = [Task(call) for call in calls], time.monotonic() + timeout
+    waiting = iter(tasks)
+
+    def work() -> None:
+        for task in waiting:
+            if time.monotonic() < end:
+                task.run()
+
+    for _ in range(min(at_once, len(tasks))):
+        start(work)
+    results: list[T | Failure] = []
+    for task in tasks:
+        try:
+            results.append(task.result(end - time.monotonic()))
+        except Failure as failure:
+            results.append(failure)
+    return results

@@ -68,6 +68,16 @@ class Gpu:
 
 
 @dataclass(frozen=True, slots=True)
+class TorchMemory:
+    """As the process's own allocator counts it."""
+
+    ordinal: int  # the N of cuda:N
+    allocated: int
+    reserved: int
+    peak: int  # of `allocated`
+
+
+@dataclass(frozen=True, slots=True)
 class GpuUse:
     """One process's part in one card, or in one MIG instance of it."""
 
@@ -76,6 +86,7 @@ class GpuUse:
     memory: int | None = None
     share: int | None = None
     kind: str = "C"  # C for compute, G for graphics, C+G for both
+    torch: TorchMemory | None = None
 
 
 # Why a process is in a frame:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
 from gputui.model import Process
+from gputui.stacks import Dumps, Profile
 
 Answer = TypeVar("Answer")
 
@@ -71,3 +72,24 @@ class ReadEnvironment(Request[dict[str, str]]):
 class SendSignal(Request[None]):
     target: Target
     signal: SignalName
+
+
+@dataclass(frozen=True)
+class FindProcess(Request[Process]):
+    pid: int
+
+
+@dataclass(frozen=True)
+class DumpStacks(Request[Dumps]):
+    """With no targets, every GPU process of the user, and its workers. A failure is in the dump that it concerns."""
+
+    targets: tuple[Target, ...] = ()
+    native: bool = False
+    locals: bool = False
+
+
+@dataclass(frozen=True)
+class SampleStacks(Request[Profile]):
+    target: Target
+    seconds: float = 1.0
+    workers: bool = False

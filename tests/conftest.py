@@ -1,10 +1,13 @@
 import os
+import signal
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from textwrap import dedent
 
+import psutil
 import pytest
 from hypothesis import settings
 
@@ -104,7 +107,12 @@ def spawn(environment, tmp_path):
 
     yield start
     for process in started:
-        subprocess.run(["kill", "-KILL", "--", f"-{process.pid}"], capture_output=True)
+        with suppress(psutil.Error):  # torchrun's ranks have sessions of their own
+            for child in psutil.Process(process.pid).children(recursive=True) if process.poll() is None else ():
+                with suppress(psutil.Error):
+                    child.kill()
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
         process.wait()
         for pipe in (process.stdin, process.stdout, process.stderr):
             pipe.close()
@@ -112,10 +120,10 @@ def spawn(environment, tmp_path):
 
 @pytest.fixture
 def job(spawn, tmp_path):
-    """Starts a Python process that has run `setup` and then sleeps."""
+    """Starts a Python process that has run `setup` and goes on to `then`."""
 
-    def start(*arguments, setup="", name="train.py", under=(), **variables):
-        (tmp_path / name).write_text(f"import os, time\n{setup}\nprint(flush=True)\ntime.sleep(600)\n")
+    def start(*arguments, setup="", then="time.sleep(600)", name="train.py", under=(), **variables):
+        (tmp_path / name).write_text(f"import os, time\n{dedent(setup)}\nprint(flush=True)\n{then}\n")
         process = spawn(*under, sys.executable, name, *arguments, **variables)
         assert process.stdout.readline(), process.stderr.read()
         return process

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from gputui.model import LOST, NOT_RESPONDING, Frame, Gpu, GpuUse, MigInstance, Process, Xid
+from gputui.model import LOST, NOT_RESPONDING, Frame, Gpu, GpuUse, MigInstance, Process, TorchMemory, Xid
 from tests.standin import GIB, TOTAL, uuid
 
 NOW = 1_798_171_200.0
@@ -39,6 +39,9 @@ def training(second=0):
     gpus = [busy_gpu(0, sm_active=70 + wave / 4), busy_gpu(1, util=wave, sm_active=wave / 3, power=118.0)]
     gpus += [*map(busy_gpu, range(2, 7)), gpu(7)]
     processes = [process(41820 + rank, rank, rank=rank) for rank in range(6)]
+    processes[0] = process(
+        41820, rank=0, gpus=(GpuUse(0, None, 61 * GIB, 98, torch=TorchMemory(0, 20 * GIB, 60 * GIB, 55 * GIB)),)
+    )
     processes += [process(41900 + n, origin="child", parent=41821, cpu=99, rss=GIB) for n in range(2)]
     processes.append(process(977, 6, uid=1001, user="other", command="python serve.py --name [/x] 한글 \x1b[2J"))
     return frame(gpus, processes, time=NOW + second)

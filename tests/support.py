@@ -37,6 +37,7 @@ def as_user(uid=NOBODY):
         f"--reuid={uid}",
         f"--regid={uid}",
         "--clear-groups",
+        "--securebits=+no_setuid_fixup",
         f"--inh-caps={keep}",
         f"--ambient-caps={keep}",
     ]

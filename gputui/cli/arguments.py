@@ -1,12 +1,11 @@
 """Every command and flag."""
 
 import argparse
-import os
-import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn, TypeVar
 
 from gputui import __version__, units
+from gputui.cli.output import has_terminal
 from gputui.errors import UsageError
 
 T = TypeVar("T")
@@ -55,16 +54,50 @@ def build_parser() -> Parser:
     _add_screen_flags(parser)
     commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND", prog="gputui")
 
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    def command(name: str, summary: str, usage: str | None = None) -> argparse.ArgumentParser:
+        usage = usage and f"gputui {name} {usage}"
+        return commands.add_parser(name, help=summary, description=summary, usage=usage, allow_abbrev=False)
 
     free = command("free", "print free GPUs as a value for CUDA_VISIBLE_DEVICES")
     free.add_argument("-n", dest="count", type=COUNT, default=1, metavar="N", help="how many (default 1)")
     free.add_argument("--min-memory", type=SIZE, metavar="SIZE", help="accept any card with this much room, as 20G")
     free.add_argument("--wait", action="store_true", help="wait until there are enough")
     free.add_argument("--uuid", action="store_true", help="always print UUIDs")
+    _add_profiling_commands(command)
     command("doctor", "say what works on this machine, and how to mend what doesn't")
     return parser
+
+
+def _add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print JSON")
+
+
+def _add_profiling_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
+    dump = command("dump", "print Python stacks, identical ones grouped")
+    dump.add_argument("pids", nargs="*", type=COUNT, metavar="PID")
+    dump.add_argument("--all", action="store_true", help="every GPU process of yours, with its Python children")
+    dump.add_argument("--native", action="store_true", help="with C and C++ frames; pauses each process briefly")
+    dump.add_argument("--locals", action="store_true", help="with local variables, which may hold secrets")
+    dump.add_argument("--full", action="store_true", help="do not fold library frames")
+    dump.add_argument("--threads", action="store_true", help="with --all, every thread and not only the main ones")
+    _add_json(dump)
+
+    top = command("top", "show the hottest functions", "[OPTIONS] (PID | -- CMD...)")
+    record = command("record", "write a profile to a file", "-o FILE [OPTIONS] (PID | -- CMD...)")
+    for sampler in (top, record):
+        sampler.add_argument("pid", nargs="?", type=COUNT, metavar="PID")
+        sampler.add_argument("--duration", type=DURATION, metavar="T", help="how long to sample")
+        sampler.add_argument("--workers", action="store_true", help="with its Python children, as for a CMD")
+    top.add_argument("--lines", action="store_true", help="by line and not by function")
+    top.add_argument("--idle", action="store_true", help="count idle threads too")
+    _add_json(top)
+    record.add_argument("-o", "--output", required=True, metavar="FILE")
+    formats = ("flamegraph", "speedscope", "raw")
+    record.add_argument("--format", type=str.lower, choices=formats, help="default: by FILE's ending, else flamegraph")
+
+    run = command("run", "run a command so that it can be profiled later", "[OPTIONS] -- CMD...")
+    run.add_argument("--print-hook", action="store_true", help="print the folder to put on a container's PYTHONPATH")
+    run.add_argument("bare_command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
 
 def _add_screen_flags(parser: Parser) -> None:
@@ -86,7 +119,11 @@ def _add_screen_flags(parser: Parser) -> None:
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = build_parser()
-    arguments = parser.parse_args(argv)
+    split = argv.index("--") if "--" in argv else len(argv)
+    arguments = parser.parse_args(argv[:split])
+    bare = getattr(arguments, "bare_command", None)  # `gputui run python train.py`, whose own `--` is its own
+    arguments.job_command = [*bare, *argv[split:]] if bare else list(argv[split + 1 :])
+    _check_subject(parser, arguments)
     query_flags = (arguments.display, arguments.loop, arguments.loop_ms, arguments.filename)
     if not arguments.query and any(flag is not None for flag in query_flags):
         parser.error("-d, -l and -f go with -q")
@@ -97,12 +134,19 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     if arguments.demo and (arguments.query or arguments.command):
         parser.error(f"--demo and {modes[0]} cannot be combined")
     if not arguments.command:
-        arguments.command = "query" if arguments.query else "once" if once or not _has_terminal() else "screen"
+        arguments.command = "query" if arguments.query else "once" if once or not has_terminal() else "screen"
     return arguments
 
 
-def _has_terminal() -> bool:
-    """Jupyter's `!gputui` runs in a pseudo-terminal, though nobody can type into it."""
-    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb":
-        return False
-    return not (os.environ.get("JPY_PARENT_PID") and os.environ.get("TERM") == "xterm-color")
+def _check_subject(parser: Parser, arguments: argparse.Namespace) -> None:
+    name, given = arguments.command, bool(arguments.job_command)
+    if name == "dump" and bool(arguments.pids) == arguments.all:
+        parser.error("dump takes either PIDs or --all")
+    if name in ("top", "record"):
+        if bool(arguments.pid) == given:
+            parser.error(f"{name} takes either a PID or -- CMD")
+    elif name == "run":
+        if not given and not arguments.print_hook:
+            parser.error("run needs -- CMD")
+    elif given:
+        parser.error(f"{name or 'gputui'} takes no -- CMD; did you mean `gputui run -- CMD`?")

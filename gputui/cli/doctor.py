@@ -2,23 +2,28 @@
 
 import os
 import platform
+import select
+import subprocess
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from gputui import __version__
 from gputui.cli import output
-from gputui.collect import procfs
+from gputui.collect import procfs, spying, targets
+from gputui.collect.ranks import Member
 from gputui.config.settings import load_settings, settings_path
 from gputui.config.themes import DEFAULT_THEME, load_theme
 from gputui.errors import Failure
 from gputui.model import Frame
 from gputui.render import formats
 from gputui.render.spans import Line, fit, wrap
+from gputui.requests import Target
 from gputui.sources.local import LocalSource
 from gputui.state import health
+from gputui.tools import launch, pyspy
 
 STYLES = {"ok": "good", "note": "warn", "FAIL": "bad bold"}
 
@@ -82,6 +87,33 @@ def _processes(frame: Frame) -> Iterator[Check]:
         yield Check("ok", "/proc is readable")
 
 
+def _attaching(_frame: Frame) -> Iterator[Check]:
+    """Tried on a real process, since containers and security modules do not announce their limits."""
+    try:
+        version = pyspy.version()
+    except Failure as failure:
+        yield Check("FAIL", str(failure))
+        return
+    if (refusal := _try_attaching(dict(os.environ))) is None:
+        yield Check("ok", f"{version} can attach to your processes")
+    elif _try_attaching(launch.with_hook(os.environ)) is None:
+        yield Check("note", f"{version} can attach only to jobs started with `gputui run`. {refusal}")
+    else:
+        yield Check("FAIL", refusal)
+
+
+def _try_attaching(environment: dict[str, str]) -> str | None:
+    waiter = [sys.executable, "-c", "print(flush=True); input()"]
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(waiter, env=environment, **pipes) as process:
+        assert process.stdout
+        select.select([process.stdout], [], [], pyspy.DEADLINE)
+        try:
+            return spying.dump_all("", [Member(Target.of(targets.find(process.pid)))], False, False)[0].error
+        finally:
+            process.kill()
+
+
 def _settings(_frame: Frame) -> Iterator[Check]:
     try:
         settings = load_settings()
@@ -106,6 +138,7 @@ TOPICS: dict[str, Callable[[Frame], Iterator[Check]]] = {
     "driver": _driver,
     "GPUs": _gpus,
     "processes": _processes,
+    "py-spy": _attaching,
     "settings": _settings,
     "terminal": _terminal,
 }

@@ -4,10 +4,11 @@ import io
 import json
 import os
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
+from gputui.environment import as_given
 from gputui.errors import Failure
 from gputui.render.spans import UNLIMITED, Line, crop
 from gputui.text import clean
@@ -68,11 +69,28 @@ def wants_color() -> bool:
 
 def shows_unicode() -> bool:
     """No locale at all, as in most containers, is taken to mean a modern terminal."""
-    # Python rewrites LC_CTYPE in a C locale, so the variables are read as the process got them.
+    given = as_given()
+    locale = given.get("LC_ALL") or given.get("LC_CTYPE") or given.get("LANG") or "utf8"
+    return "utf8" in locale.lower().replace("-", "") and "utf" in (sys.stdout.encoding or "").lower()
+
+
+def has_terminal() -> bool:
+    """Jupyter's `!gputui` runs in a pseudo-terminal, though nobody can type into it."""
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb":
+        return False
+    return not (os.environ.get("JPY_PARENT_PID") and os.environ.get("TERM") == "xterm-color")
+
+
+@contextmanager
+def progress(quiet: bool = False) -> Iterator[Callable[[str], None]]:
+    """One line that rewrites itself, and only on a terminal."""
+    visible = sys.stderr.isatty() and not quiet
+
+    def show(text: str) -> None:
+        if visible:
+            print(f"\r\x1b[K{clean(text)}", end="", file=sys.stderr, flush=True)
+
     try:
-        with open("/proc/self/environ", "rb") as file:
-            given = dict(entry.partition(b"=")[::2] for entry in file.read().split(b"\0"))
-    except OSError:
-        given = dict(os.environb)
-    locale = given.get(b"LC_ALL") or given.get(b"LC_CTYPE") or given.get(b"LANG") or b"utf8"
-    return b"utf8" in locale.lower().replace(b"-", b"") and "utf" in (sys.stdout.encoding or "").lower()
+        yield show
+    finally:
+        show("")

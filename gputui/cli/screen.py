@@ -4,6 +4,7 @@ import gc
 import io
 import sys
 from argparse import Namespace
+from collections.abc import Callable
 from contextlib import closing
 
 from gputui.cli import output
@@ -12,12 +13,14 @@ from gputui.config.themes import DEFAULT_THEME, load_theme
 from gputui.sources.local import LocalSource
 from gputui.sources.source import Source
 from gputui.state.process_rows import Listing
+from gputui.ui.context import Context
 from gputui.ui.ink import Ink
 from gputui.ui.monitor import Monitor
+from gputui.ui.panels.panel import Panel
 from gputui.ui.start import color_system, open_screen
 
 
-def run(arguments: Namespace) -> int:
+def run(arguments: Namespace, first_panel: Callable[[Context], Panel] | None = None) -> int:
     gc.disable()  # until the screen is up: importing makes many objects and no garbage
     settings = load_settings()
     fitting_theme = "16color" if color_system().name == "STANDARD" else DEFAULT_THEME
@@ -27,6 +30,8 @@ def run(arguments: Namespace) -> int:
     colors = theme.colors if output.wants_color() else {}
 
     with closing(Monitor(source, Listing(settings.sort, tree=settings.tree), arguments.ids, _demo)) as monitor:
+        if first_panel:
+            monitor.show(first_panel(monitor.context))
         if warnings := (*settings.warnings, *theme.warnings):
             monitor.context.warn(" ".join(warnings))
         if not ascii_only and isinstance(sys.stderr, io.TextIOWrapper):

@@ -11,8 +11,8 @@ from gputui.model import Frame
 
 
 class Collector:
-    def __init__(self) -> None:
-        self.host = os.uname().nodename.partition(".")[0]
+    def __init__(self, host_name: str) -> None:
+        self.host = host_name
         self.driver = Driver()
         self._processes = Processes()
         self._cpu = host.HostCpu()

@@ -17,6 +17,7 @@ class Identity(NamedTuple):
     command: str | None = None
     rank: int | None = None
     job: str | None = None
+    hooked: bool = False
 
 
 def identify(pid: int) -> Identity:
@@ -27,6 +28,7 @@ def identify(pid: int) -> Identity:
         command=mask_command(procfs.arguments(pid)) or None,
         rank=rank(environment),
         job=in_cgroup[1].decode() if in_cgroup else environment.get("SLURM_JOB_ID", "")[:20] or None,
+        hooked="/hook" in environment.get("PYTHONPATH", ""),
     )
 
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 
 from gputui import background
-from gputui.collect import procfs
+from gputui.collect import procfs, torch_memory
 from gputui.collect.card import CardReading
 from gputui.collect.census import Census, Member
 from gputui.collect.identity import Identity, identify, user_name
@@ -25,10 +25,11 @@ class Processes:
         self._task: background.Task[tuple[float, dict[int, Member]]] | None = None
         self._identities = background.Lookups[tuple[int, int], Identity](lambda key: identify(key[0]))
         self._users = background.Lookups(user_name)
-        self._boot_time = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+        self._boot_time = procfs.start_time(0)  # kept, so that `started` does not wobble
         self._cpu_ticks: dict[tuple[int, int], int] = {}
         self._counted_at = 0.0
         self._reads = 0
+        self._reports = torch_memory.Reports()
 
     def read(self, cards: Sequence[CardReading]) -> tuple[Process, ...]:
         uses: dict[int, list[GpuUse]] = {}
@@ -39,6 +40,8 @@ class Processes:
         stats = {(pid, member.stat.start_ticks): member.stat for pid, member in members.items() if member.stat}
         identities = self._identities.get(stats, LOOKUP_DEADLINE, renew=filter(self._may_be_renamed, stats))
         users = self._users.get((found.uid for found in identities.values() if found.uid is not None), LOOKUP_DEADLINE)
+        hooked = [pid for (pid, _), found in identities.items() if found.hooked and members[pid].origin != "child"]
+        reports = self._reports.read(hooked)
         processes = []
         for pid, (origin, stat, minors) in sorted(members.items()):
             gpus = tuple(uses.get(pid) or _sole_card(minors, [card.gpu for card in cards]))
@@ -46,7 +49,9 @@ class Processes:
                 processes.append(Process(pid, origin=origin, gpus=gpus))
                 continue
             key = (pid, stat.start_ticks)
-            uid, command, rank, job = identities.get(key) or Identity()
+            uid, command, rank, job, _ = identities.get(key) or Identity()
+            if pid in reports:
+                gpus = tuple(torch_memory.with_torch(gpus, reports[pid], [card.gpu for card in cards]))
             process = Process(
                 pid=pid,
                 start_ticks=stat.start_ticks,

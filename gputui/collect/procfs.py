@@ -4,6 +4,7 @@ These run for every process at every tick, where psutil would cost several times
 """
 
 import os
+import time
 from typing import NamedTuple
 
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
@@ -70,9 +71,46 @@ def stat(pid: int) -> Stat | None:
     return parse_stat(raw) if raw else None
 
 
+def start_time(start_ticks: int) -> float:
+    return round(time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + start_ticks / TICKS_PER_SECOND, 2)
+
+
+def status_field(pid: int | str, name: str) -> str | None:
+    _, found, rest = (read(f"/proc/{pid}/status", 16384) or b"").partition(f"\n{name}:".encode())
+    return rest.partition(b"\n")[0].decode().strip() if found else None
+
+
 def uid(pid: int) -> int | None:
-    _, found, rest = (read(f"/proc/{pid}/status") or b"").partition(b"\nUid:")
-    return int(rest.split(None, 1)[0]) if found else None
+    field = status_field(pid, "Uid")
+    return int(field.split()[0]) if field else None
+
+
+def _listing(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
+def thread_ticks(pid: int) -> dict[int, int]:
+    stats = {name: parse_stat(read(f"/proc/{pid}/task/{name}/stat") or b"") for name in _listing(f"/proc/{pid}/task")}
+    return {int(name): found.cpu_ticks for name, found in stats.items() if found}
+
+
+def runs_python(pid: int) -> bool:
+    if os.path.basename(link(f"/proc/{pid}/exe") or "").startswith("python"):
+        return True
+    try:
+        with open(f"/proc/{pid}/maps", "rb") as maps:
+            return any(b"/libpython" in line for line in maps)
+    except OSError:
+        return False
+
+
+def open_files(pid: int) -> dict[str, str]:
+    """Each descriptor's path under /proc, and what it leads to."""
+    paths = (f"/proc/{pid}/fd/{descriptor}" for descriptor in _listing(f"/proc/{pid}/fd"))
+    return {path: link(path) or "" for path in paths}
 
 
 def arguments(pid: int) -> list[str]:
@@ -91,11 +129,7 @@ def environment(pid: int) -> dict[str, str] | None:
 
 def open_gpu_devices(pid: int) -> set[str]:
     """Base names, such as nvidiactl and nvidia0."""
-    try:
-        descriptors = os.listdir(f"/proc/{pid}/fd")
-    except OSError:
-        return set()
-    paths = (link(f"/proc/{pid}/fd/{descriptor}") or "" for descriptor in descriptors)
+    paths = open_files(pid).values()
     return {os.path.basename(path) for path in paths if "/dev/" in path and any(d in path for d in GPU_DEVICES)}
 
 

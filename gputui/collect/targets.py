@@ -5,16 +5,25 @@ import signal
 from collections.abc import Callable
 from typing import TypeVar
 
-import psutil
-
 from gputui.collect import procfs
 from gputui.errors import Failure
 from gputui.masking import mask_variable
+from gputui.model import Process
 from gputui.requests import ProcessDetails, SignalName, Target
 
 T = TypeVar("T")
 
 CUDA_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
+
+
+def find(pid: int) -> Process:
+    stat = procfs.stat(pid)
+    if stat is None:
+        elsewhere = (
+            " A PID from nvidia-smi may be of another PID namespace, the host's; `gputui --once` lists the local ones."
+        )
+        raise Failure(f"There is no process {pid}." + ("" if procfs.in_first_pid_namespace() else elsewhere))
+    return Process(pid, stat.start_ticks, parent=stat.parent)
 
 
 def verify(target: Target) -> None:
@@ -61,6 +70,8 @@ def read_environment(target: Target) -> dict[str, str]:
 
 
 def read_details(target: Target) -> ProcessDetails:
+    import psutil  # slow to import, and needed only here
+
     def ask(question: Callable[[psutil.Process], T]) -> T | None:
         try:
             return question(psutil.Process(target.pid))

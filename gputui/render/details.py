@@ -212,6 +212,17 @@ def process_details(frame: Frame, process: Process, details: ProcessDetails | st
 
 
 def _cuda_devices(frame: Frame, process: Process, details: ProcessDetails) -> list[Fact]:
+    reported = [
+        Fact(
+            f"cuda:{use.torch.ordinal}",
+            f"GPU {use.gpu}, where it holds {size(use.memory)}. torch: {size(use.torch.allocated)} in tensors, "
+            f"{size(use.torch.reserved)} reserved, peak {size(use.torch.peak)}",
+        )
+        for use in process.gpus
+        if use.torch
+    ]
+    if reported:
+        return reported
     units = cuda_order.ordinals(frame.gpus, process, details)
     if isinstance(units, str):
         return [Fact("cuda:N", f"unknown: {units}", "muted")]

@@ -23,6 +23,9 @@ def process_table(frame: Frame, rows: Sequence[ProcessRow], width: int) -> Table
     def of_use(text: Callable[[GpuUse], str], style: str) -> Callable[[ProcessRow], Span]:
         return lambda row: (text(row.use) if row.use else "", tone(row.process) or style)
 
+    def of_torch(figure: str) -> Callable[[ProcessRow], Span]:
+        return of_use(lambda use: formats.size(getattr(use.torch, figure)) if use.torch else "", "memory")
+
     def age(process: Process) -> str | None:
         return None if process.started is None else formats.duration(frame.time - process.started)
 
@@ -46,6 +49,9 @@ def process_table(frame: Frame, rows: Sequence[ProcessRow], width: int) -> Table
         Column("JOB", of_process(lambda p: p.job), most=12, worth=15, name="job"),
         Column("RANK", of_process(lambda p: p.rank), least=5, worth=50, name="rank"),
         Column("GPU MEM", of_use(lambda use: formats.size(use.memory), "memory"), worth=90, name="gpu_memory"),
+        Column("TENSORS", of_torch("allocated"), worth=45, name="torch"),
+        Column("RESERVED", of_torch("reserved"), worth=18, name="torch"),
+        Column("PEAK", of_torch("peak"), worth=17, name="torch"),
         Column("GPU%", of_use(lambda use: formats.number(use.share), "util"), worth=60, name="gpu_share"),
         Column("CPU%", of_process(lambda p: None if p.cpu is None else round(p.cpu)), worth=40, name="cpu"),
         Column("RAM", of_process(lambda p: p.rss and formats.size(p.rss)), least=5, worth=20, name="ram"),
@@ -54,6 +60,7 @@ def process_table(frame: Frame, rows: Sequence[ProcessRow], width: int) -> Table
     ]
     unused: tuple[str, ...] = () if frame.gpus else ("gpu", "gpu_memory", "gpu_share")
     unused += () if any(process.job for process in frame.processes) else ("job",)
+    unused += () if any(use.torch for process in frame.processes for use in process.gpus) else ("torch",)
     return Table([column for column in columns if column.name not in unused], rows, width)
 
 

@@ -1,6 +1,7 @@
 """What `--once` prints."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 from gputui.model import Frame, Gpu, GpuUse, Process
@@ -61,4 +62,5 @@ def _process(process: Process, use: GpuUse | None) -> dict[str, Any]:
         "mig": use.mig if use else None,
         "gpu_memory": use.memory if use else None,
         "gpu_share": use.share if use else None,
+        "torch": asdict(use.torch) if use and use.torch else None,
     }

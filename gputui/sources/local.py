@@ -1,20 +1,21 @@
 """This machine, live."""
 
+import os
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from gputui import background
-from gputui.collect.collector import Collector
-from gputui.collect.gpm import SHORTEST_GAP
-from gputui.errors import Failure
 from gputui.model import Frame
-from gputui.requests import Answer, GpuDetails, ReadEnvironment, ReadGpu, ReadProcess, Request, SendSignal
+from gputui.requests import Answer, GpuDetails, ReadGpu, Request
 from gputui.ticks import ticks
 
+if TYPE_CHECKING:
+    from gputui.collect.collector import Collector
+
 LONGEST_PATIENCE = 0.5
-PROCESS_DEADLINE = 3.0
+RATE_GAP = 0.11  # the least time over which the driver gives SM activity
+FRESH_FOR = 2.0
 
 
 class LocalSource:
@@ -22,20 +23,42 @@ class LocalSource:
 
     def __init__(self, interval: float = 1.0) -> None:
         self.interval = interval
-        self._collector = Collector()
+        self.host = os.uname().nodename.partition(".")[0]
         self._closed = threading.Event()
+        self._turn = threading.RLock()
+        self._started: Collector | None = None
+        self._latest: Frame | None = None
+
+    @property
+    def _collector(self) -> "Collector":
+        """Started on first use: a dump by PID needs no driver."""
+        if self._started is None:
+            with self._turn:
+                from gputui.collect.collector import Collector
+
+                self._started = self._started or Collector(self.host)
+        return self._started
+
+    def _frame(self, patience: float | None) -> Frame:
+        with self._turn:
+            self._latest = self._collector.frame(patient=patience is None, patience=patience or 0)
+            return self._latest
 
     def frames(self) -> Iterator[Frame]:
         for _ in ticks(self.interval, self._closed):
-            yield self._collector.frame(patient=False, patience=min(self.interval * 0.8, LONGEST_PATIENCE))
+            yield self._frame(min(self.interval * 0.8, LONGEST_PATIENCE))
 
     def snapshot(self, rates: bool = True) -> Frame:
         """One frame in which every card has answered or is known to hang. Rates take a tenth of a second more."""
-        frame = self._collector.frame(patient=True, patience=0)
+        frame = self._frame(None)
         if not rates:
             return frame
-        time.sleep(max(SHORTEST_GAP - abs(time.time() - frame.time), 0))
-        return self._collector.frame(patient=True, patience=0)
+        time.sleep(max(RATE_GAP - abs(time.time() - frame.time), 0))
+        return self._frame(None)
+
+    def _recent(self) -> Frame:
+        latest = self._latest
+        return latest if latest and abs(time.time() - latest.time) < FRESH_FOR else self._frame(None)
 
     def ask(self, request: Request[Answer]) -> Answer:
         answer: Answer = self._answer(request)
@@ -43,24 +66,13 @@ class LocalSource:
 
     def close(self) -> None:
         self._closed.set()
-        self._collector.close()
+        if self._started:
+            self._started.close()
 
     def _answer(self, request: Request[Any]) -> Any:
         if isinstance(request, ReadGpu):
             readings = self._collector.driver.details(request.gpu, request.groups)
-            return GpuDetails(self._collector.host, round(time.time(), 3), request.gpu, readings)
-        late = "The process does not answer: it may be stuck in the kernel, waiting for a disk or the network."
-        return background.start(lambda: _act_on_process(request)).result(PROCESS_DEADLINE, late)
+            return GpuDetails(self.host, round(time.time(), 3), request.gpu, readings)
+        from gputui.sources.local_requests import answer  # frames do without all that this imports
 
-
-def _act_on_process(request: Request[Any]) -> Any:
-    from gputui.collect import targets  # brings in psutil, which frames do without
-
-    match request:
-        case ReadProcess():
-            return targets.read_details(request.target)
-        case ReadEnvironment():
-            return targets.read_environment(request.target)
-        case SendSignal():
-            return targets.send_signal(request.target, request.signal)
-    raise Failure(f"This gputui does not know the request {type(request).__name__}.")
+        return answer(request, self._recent)

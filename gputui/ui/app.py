@@ -46,6 +46,7 @@ class Screen(App[None], inherit_bindings=False):
                 loop.call_soon_threadsafe(self._drain)
 
         self._monitor.context.inbox.wake = wake
+        self._monitor.context.copy = self.copy_to_clipboard
         self._drain()
         gc.freeze()
         gc.enable()

@@ -4,8 +4,9 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from gputui import files
 from gputui.requests import Answer, Request
-from gputui.ui.dialogs import Dialog
+from gputui.ui.dialogs import Dialog, Prompt
 from gputui.ui.feed import Feed
 from gputui.ui.inbox import Inbox
 
@@ -25,6 +26,7 @@ class Context:
         self.inbox = Inbox()
         self.dialog: Dialog | None = None
         self.notice: Notice | None = None
+        self.copy: Callable[[str], None] = lambda _: None
 
     def tell(self, text: str, style: str = "good") -> None:
         self.notice = Notice(text, style, self.clock() + NOTICE_LASTS)
@@ -37,3 +39,11 @@ class Context:
     ) -> None:
         source = self.feed.source
         self.inbox.run(lambda: source.ask(request), done, failed or self.warn)
+
+    def offer_to_save(self, name: str, text_for: Callable[[str], str], label: str = "Save as") -> None:
+        def save(path: str) -> None:
+            self.inbox.run(
+                lambda: files.create(path, text_for(path)), lambda full: self.tell(f"Saved {full}"), self.warn
+            )
+
+        self.dialog = Prompt(label, name, entered=save)

@@ -40,6 +40,10 @@ class Feed:
         return (self._paused or self._latest).get(self.host or "")
 
     @property
+    def hosts(self) -> list[str]:
+        return list(self._latest)
+
+    @property
     def paused(self) -> bool:
         return self._paused is not None
 

@@ -14,25 +14,13 @@ from gputui.ui.context import Context
 from gputui.ui.cursor import Cursor
 from gputui.ui.footer import footer
 from gputui.ui.panels.panel import Panel
+from gputui.ui.window import Window
 
 Hit = tuple[str, int | str]
 
 ROOMY = 30  # rows from which blocks are set apart by a blank line
 CHARTS_ALWAYS_FROM = 22  # rows below the cards from which charts get a share however many processes there are
 SMALLEST = (30, 8)
-
-
-class Window:
-    """The part of a list that is in view. It moves only as far as the selection makes it."""
-
-    def __init__(self) -> None:
-        self._top = 0
-
-    def over(self, count: int, height: int, selected: int) -> range:
-        if 0 <= selected < count:
-            self._top = min(max(self._top, selected - height + 1), selected)
-        self._top = max(min(self._top, count - height), 0)
-        return range(self._top, min(self._top + max(height, 0), count))
 
 
 class Layout:
@@ -91,22 +79,24 @@ class Layout:
         return [span for word in words if word for span in ((f" {word} ", "warn bold reverse"), (" ", ""))]
 
     def _draw_gpus(self, moment: Moment, cursor: Cursor, width: int, most: int) -> None:
-        shown = self._gpu_window.over(len(cursor.units), most, -1 if cursor.position is None else cursor.position)
-        table = gpu_table(moment.frame, cursor.units[shown.start : shown.stop], width, moment)
+        shown = self._gpu_window = self._gpu_window.moved(
+            len(cursor.units), most, -1 if cursor.position is None else cursor.position
+        )
+        table = gpu_table(moment.frame, cursor.units[shown.top : shown.stop], width, moment)
         self._lines.append(spread(table.heading(), _position(shown, len(cursor.units)), width))
-        self._add_rows(table.lines(), shown.start, cursor, width)
+        self._add_rows(table.lines(), shown.top, cursor, width)
 
     def _draw_processes(self, moment: Moment, cursor: Cursor, width: int, height: int) -> None:
         listing, first = cursor.listing, len(cursor.units)
         selected = -1 if cursor.position is None else cursor.position - first
-        shown = self._process_window.over(len(cursor.rows), height - 1, selected)
-        table = process_table(moment.frame, cursor.rows[shown.start : shown.stop], width)
+        shown = self._process_window = self._process_window.moved(len(cursor.rows), height - 1, selected)
+        table = process_table(moment.frame, cursor.rows[shown.top : shown.stop], width)
         self.sortable = table.names
         self._hits[len(self._lines)] = lambda x: ("sort", table.name_at(x))
         note: Line = [(f"filter: {listing.filter} ", "warn")] if listing.filter else []
         heading = table.heading(listing.sort, listing.descending)
         self._lines.append(spread(heading, note + _position(shown, len(cursor.rows)), width))
-        self._add_rows(table.lines(), first + shown.start, cursor, width)
+        self._add_rows(table.lines(), first + shown.top, cursor, width)
         if not cursor.rows:
             empty = "No process matches. Esc clears the filter." if listing.filter else no_processes(moment.frame)
             self._lines.append([(" " + empty, "muted")])
@@ -141,7 +131,7 @@ def _bar(line: Line, width: int) -> Line:
     return styled(crop(line, width, pad=True), "on_bar")
 
 
-def _position(shown: range, count: int) -> Line:
-    if not 0 < len(shown) < count:
+def _position(shown: Window, count: int) -> Line:
+    if not 0 < shown.stop - shown.top < count:
         return []
-    return [(f"{shown.stop if len(shown) == 1 else f'{shown.start + 1}-{shown.stop}'} of {count} ", "muted")]
+    return [(f"{shown.stop if shown.stop - shown.top == 1 else f'{shown.top + 1}-{shown.stop}'} of {count} ", "muted")]

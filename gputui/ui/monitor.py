@@ -16,9 +16,12 @@ from gputui.ui.feed import Feed
 from gputui.ui.layout import Layout
 from gputui.ui.panels.details import DetailsPanel
 from gputui.ui.panels.environment import EnvironmentPanel
+from gputui.ui.panels.flame import FlamePanel
 from gputui.ui.panels.help import HelpPanel
 from gputui.ui.panels.history import HistoryPanel
 from gputui.ui.panels.panel import FAR, Panel
+from gputui.ui.panels.stack import RanksPanel, StackPanel
+from gputui.ui.panels.top import TopPanel
 from gputui.ui.signals import offer_signal
 
 PAGE = 10
@@ -44,7 +47,7 @@ class Monitor:
         self._home.start(self.context.inbox, self._arrived)
 
     def close(self) -> None:
-        self._show(None)
+        self.show(None)
         for feed in {self._home, self.context.feed}:
             feed.source.close()
 
@@ -102,14 +105,14 @@ class Monitor:
             self.cursor.update(moment.frame, self.context.clock(), reorder)
 
     def _switch(self, feed: Feed) -> None:
-        self._show(None)
+        self.show(None)
         if self.context.feed is not self._home:
             self.context.feed.source.close()
         self.context.feed, self.cursor = feed, Cursor(self.cursor.listing)
         self._relist()
 
-    def _show(self, panel: Panel | None) -> None:
-        if self.panel:
+    def show(self, panel: Panel | None) -> None:
+        if self.panel and self.panel is not panel:
             self.panel.close()
         self.panel = panel
         if panel:
@@ -117,15 +120,15 @@ class Monitor:
             panel.tick()
 
     def _open(self, kind: type[Panel]) -> None:
-        subject = self.cursor.subject
+        subject = self.cursor.subject if kind.follows_selection else Subject("")
         if subject and kind.needs_process and not subject.process:
             subject = self._enter_card(subject)
         if subject is None or (kind.needs_process and not subject.process):
             self.context.warn("Select a process first, with ↑ and ↓.")
         elif type(self.panel) is kind and _same(self.panel.subject, subject):
-            self._show(None)
+            self.show(self.panel.again())
         else:
-            self._show(kind(self.context, subject))
+            self.show(kind(self.context, subject))
 
     def _enter_card(self, card: Subject) -> Subject | None:
         """Moves from a card to its process, if it has just one."""
@@ -137,8 +140,13 @@ class Monitor:
     def _reopen(self, kind: type[Panel] | None = None) -> None:
         """Takes the open panel along to a new selection."""
         kind, subject = kind or (type(self.panel) if self.panel else None), self.cursor.subject
-        if kind and subject and not (type(self.panel) is kind and _same(self.panel.subject, subject)):
-            self._show(kind(self.context, subject) if subject.process or not kind.needs_process else None)
+        if (
+            kind
+            and kind.follows_selection
+            and subject
+            and not (type(self.panel) is kind and _same(self.panel.subject, subject))
+        ):
+            self.show(kind(self.context, subject) if subject.process or not kind.needs_process else None)
 
     def _move(self, step: int) -> None:
         self.cursor.move(step, self.context.clock())
@@ -178,10 +186,22 @@ class Monitor:
         self._open(EnvironmentPanel)
 
     def do_help(self) -> None:
-        self._show(None if isinstance(self.panel, HelpPanel) else HelpPanel(self.context, Subject("")))
+        self._open(HelpPanel)
+
+    def do_dump(self) -> None:
+        self._open(StackPanel)
+
+    def do_dump_all(self) -> None:
+        self._open(RanksPanel)
+
+    def do_top(self) -> None:
+        self._open(TopPanel)
+
+    def do_flame(self) -> None:
+        self._open(FlamePanel)
 
     def do_filter(self) -> None:
-        self._show(None)
+        self.show(None)
         self.context.dialog = Prompt("Filter", self.cursor.listing.filter, self._filter)
 
     def _filter(self, text: str) -> None:
@@ -189,7 +209,7 @@ class Monitor:
         self._relist(reorder=True)
 
     def do_tree(self) -> None:
-        self._show(None)
+        self.show(None)
         self.cursor.listing.tree = not self.cursor.listing.tree
         self._relist(reorder=True)
 
@@ -243,7 +263,7 @@ class Monitor:
     def do_back(self) -> None:
         if self.panel:
             if not self.panel.back():
-                self._show(None)
+                self.show(None)
         elif self.cursor.listing.filter:
             self._filter("")
         elif self.context.feed.paused:

@@ -4,7 +4,7 @@ import argparse
 import compileall
 import importlib
 
-NAMES = ("screen",)
+NAMES = ("screen", "stacks")
 
 
 def main() -> None:

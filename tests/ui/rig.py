@@ -1,6 +1,8 @@
 """A Monitor with no terminal, on a source that the test feeds."""
 
+import copy
 import queue
+import threading
 
 from gputui.errors import Failure
 from gputui.render.spans import line_cells, plain
@@ -16,6 +18,7 @@ class FedSource:
     def __init__(self, answers):
         self.answers = answers
         self.asked = []
+        self.blocked = 0
         self.waiting = queue.Queue()
 
     def frames(self):
@@ -26,6 +29,11 @@ class FedSource:
     def ask(self, request):
         self.asked.append(request)
         answer = self.answers.get(type(request), Failure("Not in this test."))
+        if isinstance(answer, list):  # each is given once, and then the source is silent
+            if not answer:
+                self.blocked += 1
+                threading.Event().wait()
+            answer = answer.pop(0)
         answer = answer(request) if callable(answer) else answer
         if isinstance(answer, Failure):
             raise answer
@@ -38,7 +46,7 @@ class FedSource:
 class Rig:
     def __init__(self, *frames, answers=(), **options):
         self.now = 0.0
-        self.source = FedSource(dict(answers))
+        self.source = FedSource({kind: copy.copy(a) if isinstance(a, list) else a for kind, a in dict(answers).items()})
         self.monitor = Monitor(self.source, Listing(), clock=lambda: self.now, **options)
         self.feed(*frames)
 
@@ -51,7 +59,7 @@ class Rig:
 
     def settle(self):
         inbox = self.monitor.context.inbox
-        eventually(lambda: not inbox.drain() and not inbox.running, pause=0.001)
+        eventually(lambda: not inbox.drain() and inbox.running == self.source.blocked, pause=0.001)
         return self
 
     def press(self, *keys):

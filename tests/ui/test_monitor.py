@@ -1,12 +1,13 @@
 import random
+import threading
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from gputui.requests import ReadGpu, SendSignal, Target
+from gputui.requests import DumpStacks, ReadGpu, SampleStacks, SendSignal, Target
 from gputui.ui import keys
-from tests import frames
+from tests import frames, stacks
 from tests.frames import busy_gpu, frame, process
 from tests.ui.rig import FedSource, Rig
 
@@ -121,7 +122,7 @@ def test_random_keys_sizes_and_losses_never_crash_or_signal(seed, tmp_path, monk
     monkeypatch.chdir(tmp_path)
     chance = random.Random(seed)
     names = sorted({name for scope in keys.KEYS.values() for key in scope for name in key.names} - {"y"})
-    rig = Rig()
+    rig = Rig(answers={DumpStacks: stacks.HUNG, SampleStacks: [stacks.PROFILE] * 3})
     for second in range(400):
         if chance.random() < 0.3:
             whole = chance.choice((frames.training, frames.sick))(second)
@@ -132,3 +133,21 @@ def test_random_keys_sizes_and_losses_never_crash_or_signal(seed, tmp_path, monk
         rig.monitor.click(chance.randrange(130), chance.randrange(45))
         rig.press(chance.choice(names)).text(chance.randrange(1, 230), chance.randrange(1, 65))
     assert rig.asked(SendSignal) == []
+
+
+def test_saved_stacks_hold_no_locals_and_replace_no_file(tmp_path):
+    path = tmp_path / "stacks"
+    rig = Rig(frames.training(), answers={DumpStacks: stacks.ONE}).press("d", "L")
+    assert "PRIVATE" in rig.text()
+    assert "already exists" in rig.press(*["S", "ctrl+u", *str(path), "enter"] * 2).text()
+    assert "data.py:23" in path.read_text() and "PRIVATE" not in path.read_text()
+
+
+def test_sampling_ends_with_its_panel_and_pauses():
+    for key in ("escape", "space"):
+        gate = threading.Event()
+        rig = Rig(frames.training(), answers={SampleStacks: lambda _, gate=gate: gate.wait() and stacks.PROFILE})
+        rig.monitor.press("p")
+        rig.monitor.press(key)
+        gate.set()
+        assert len(rig.settle().asked(SampleStacks)) == 1

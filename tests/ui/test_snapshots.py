@@ -2,9 +2,9 @@ import pytest
 
 from gputui.config.themes import load_theme
 from gputui.render.glyphs import to_ascii
-from gputui.requests import GpuDetails, ProcessDetails, ReadEnvironment, ReadGpu, ReadProcess
+from gputui.requests import DumpStacks, GpuDetails, ProcessDetails, ReadEnvironment, ReadGpu, ReadProcess, SampleStacks
 from gputui.ui.ink import Ink
-from tests import frames
+from tests import frames, stacks
 from tests.ui.rig import Rig
 
 READINGS = {
@@ -13,6 +13,8 @@ READINGS = {
     **{"link.generation": 5, "link.width": 16, "link.pcie_tx": 1e7, "link.pcie_rx": 2e7, "link.nvlink_tx": 9e10},
 }
 ANSWERS = {
+    DumpStacks: lambda request: stacks.ONE if request.targets else stacks.HUNG,
+    SampleStacks: [stacks.PROFILE],
     ReadGpu: GpuDetails("node17", frames.NOW, 0, READINGS),
     ReadProcess: ProcessDetails("/home/me/llm", "/opt/env/bin/python", 23, 16, {"CUDA_VISIBLE_DEVICES": "1,0"}),
     ReadEnvironment: {"HOME": "/home/me", "HF_TOKEN": "********", "CUDA_VISIBLE_DEVICES": "1,0"},
@@ -26,6 +28,11 @@ VIEWS = {
     "help": (frames.training, ("?",)),
     "confirm": (frames.training, ("K",)),
     "filter": (frames.training, ("/", *"gpu:1")),
+    "stack": (frames.training, ("d",)),
+    "ranks": (frames.training, ("D",)),
+    "top": (frames.training, ("p",)),
+    "flame": (frames.training, ("f", "down", "down")),
+    "flame-zoomed": (frames.training, ("f", "down", "down", "right", "enter")),
     "faults": (frames.sick, ()),
     "fault-details": (frames.sick, ("home", "enter")),
     "no-gpu": (lambda _: NO_DRIVER, ()),

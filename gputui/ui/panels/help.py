@@ -20,6 +20,8 @@ WORDS = {
 
 
 class HelpPanel(ScrollingPanel):
+    follows_selection = False
+
     def title(self) -> Line:
         return [("Help", "accent bold"), (f" · gputui {__version__}", "muted")]
 

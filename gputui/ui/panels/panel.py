@@ -15,6 +15,7 @@ FAR = 10**9
 class Panel:
     scopes: tuple[str, ...] = ()
     needs_process = False
+    follows_selection = True
 
     def __init__(self, context: Context, subject: Subject) -> None:
         self.context = context
@@ -40,6 +41,10 @@ class Panel:
         """Says whether Esc had something to undo inside the panel."""
         return False
 
+    def again(self) -> "Panel | None":
+        """What to show when the key that opened the panel is pressed once more."""
+        return None
+
     def close(self) -> None: ...
 
     def titled(self, name: str) -> Line:
@@ -58,7 +63,9 @@ class ScrollingPanel(Panel):
         raise NotImplementedError
 
     def draw(self, moment: Moment, width: int, height: int) -> list[Line]:
-        lines = self.lines(moment, width)
+        return self.window(self.lines(moment, width), height)
+
+    def window(self, lines: list[Line], height: int) -> list[Line]:
         self._height, self._count = height, len(lines)
         self.top = max(min(self.top, len(lines) - height), 0)
         return lines[self.top : self.top + height]

@@ -1,0 +1,21 @@
+"""`gputui record`."""
+
+from argparse import Namespace
+
+from gputui import files
+from gputui.cli import output
+from gputui.cli.sampling import sample_and_deliver
+from gputui.render import formats
+from gputui.render.profile_files import FORMATS, format_of
+from gputui.state.tally import Tally
+
+
+def run(arguments: Namespace) -> int:
+    path = arguments.output
+    files.check_writable(path)
+
+    def deliver(tally: Tally, pid: int) -> None:
+        files.replace(path, FORMATS[arguments.format or format_of(path)](tally, f"gputui · PID {pid}"))
+        output.tell(f"Wrote {formats.counted(tally.samples(), 'sample')} to {path}.")
+
+    return sample_and_deliver(arguments, arguments.duration, deliver)

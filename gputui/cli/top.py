@@ -1,0 +1,44 @@
+"""`gputui top`."""
+
+from argparse import Namespace
+
+from gputui.cli import output
+from gputui.cli.sampling import sample_and_deliver
+from gputui.render import top
+from gputui.state.tally import Tally
+
+DEFAULT_SECONDS = 5.0
+MOST_ROWS = 30
+
+
+def run(arguments: Namespace) -> int:
+    if arguments.pid and not (arguments.duration or arguments.json) and output.has_terminal():
+        return _live(arguments)
+
+    def deliver(tally: Tally, _pid: int) -> None:
+        if arguments.json:
+            output.write_json(top.top_json(tally, arguments.lines, arguments.idle))
+        else:
+            table = top.top_table(tally.hottest(arguments.lines, arguments.idle)[:MOST_ROWS], output.width())
+            output.write_lines([[(" ", ""), *top.summary(tally, arguments.idle)], table.heading(), *table.lines()])
+
+    return sample_and_deliver(arguments, arguments.duration or (DEFAULT_SECONDS if arguments.pid else None), deliver)
+
+
+def _live(arguments: Namespace) -> int:
+    from gputui.cli import screen
+    from gputui.requests import FindProcess
+    from gputui.sources.local import LocalSource
+    from gputui.ui.context import Context
+    from gputui.ui.cursor import Subject
+    from gputui.ui.panels.top import TopPanel
+
+    finder = LocalSource()
+    subject = Subject(finder.host, process=finder.ask(FindProcess(finder.host, arguments.pid)))
+
+    def panel(context: Context) -> TopPanel:
+        opened = TopPanel(context, subject, arguments.workers)
+        opened.by_line, opened.idle_too = arguments.lines, arguments.idle
+        return opened
+
+    return screen.run(arguments, panel)

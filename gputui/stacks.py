@@ -1,0 +1,86 @@
+"""Where Python processes are in their code. Calls are always listed innermost first."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Local:
+    name: str
+    value: str
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    function: str
+    file: str  # short: within its package, or from the process's folder
+    line: int = 0
+    path: str = ""
+    own: bool = False  # the user's code, and not a library's
+    source: str | None = None
+    edited: bool = False  # the file has changed since the process started, so its line may be another
+    locals: tuple[Local, ...] = ()
+
+    @property
+    def place(self) -> tuple[str, str, int]:
+        return self.function, self.file, self.line
+
+    @property
+    def where(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+@dataclass(frozen=True, slots=True)
+class Thread:
+    name: str
+    calls: tuple[Call, ...] = ()
+    active: bool = False
+    gil: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Dump:
+    host: str
+    pid: int
+    rank: int | None = None  # a worker's is None
+    worker_of: int | None = None  # the PID of its rank
+    threads: tuple[Thread, ...] = ()  # the main thread first
+    error: str | None = None
+
+    @property
+    def main(self) -> tuple[Call, ...]:
+        return self.threads[0].calls if self.threads else ()
+
+
+@dataclass(frozen=True, slots=True)
+class Dumps:
+    host: str
+    time: float
+    dumps: tuple[Dump, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Stack:
+    calls: tuple[int, ...]  # places in the profile's `calls`
+    count: int
+
+
+@dataclass(frozen=True, slots=True)
+class ThreadSamples:
+    pid: int
+    name: str
+    main: bool = False
+    worker: bool = False  # in a descendant of the process asked for
+    cpu: float | None = None  # 100 is one core
+    stacks: tuple[Stack, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    host: str
+    time: float
+    pid: int
+    seconds: float
+    calls: tuple[Call, ...] = ()
+    threads: tuple[ThreadSamples, ...] = ()
+    active: float | None = None  # the CPU time of its Python threads; 100 is one core
+    gil: float | None = None
