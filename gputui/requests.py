@@ -86,6 +86,7 @@ class DumpStacks(Request[Dumps]):
     targets: tuple[Target, ...] = ()
     native: bool = False
     locals: bool = False
+    workers: int | None = None  # at most this many of each rank
 
 
 @dataclass(frozen=True)

@@ -84,3 +84,11 @@ class Profile:
     threads: tuple[ThreadSamples, ...] = ()
     active: float | None = None  # the CPU time of its Python threads; 100 is one core
     gil: float | None = None
+
+    def __post_init__(self) -> None:
+        stacks = [stack for thread in self.threads for stack in thread.stacks]
+        if not all(
+            stack.calls and stack.count > 0 and 0 <= min(stack.calls) <= max(stack.calls) < len(self.calls)
+            for stack in stacks
+        ):
+            raise ValueError("a stack names a call that is not there")

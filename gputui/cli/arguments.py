@@ -64,6 +64,7 @@ def build_parser() -> Parser:
     free.add_argument("--wait", action="store_true", help="wait until there are enough")
     free.add_argument("--uuid", action="store_true", help="always print UUIDs")
     _add_profiling_commands(command)
+    _add_recording_commands(command)
     command("doctor", "say what works on this machine, and how to mend what doesn't")
     return parser
 
@@ -96,8 +97,61 @@ def _add_profiling_commands(command: Callable[..., argparse.ArgumentParser]) -> 
     record.add_argument("--format", type=str.lower, choices=formats, help="default: by FILE's ending, else flamegraph")
 
     run = command("run", "run a command so that it can be profiled later", "[OPTIONS] -- CMD...")
+    run.add_argument("--log", default=argparse.SUPPRESS, metavar="FILE", help="record for as long as CMD runs")
+    _add_recorder_flags(run.add_argument, argparse.SUPPRESS)
+    _add_sampling_flags(run.add_argument, argparse.SUPPRESS)
     run.add_argument("--print-hook", action="store_true", help="print the folder to put on a container's PYTHONPATH")
     run.add_argument("bare_command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
+
+# A command repeats some of the program's flags with SUPPRESS as their default, so that they work on either side of it.
+def _add_sampling_flags(add: Callable[..., object], unset: object = None) -> None:
+    add(
+        "-i",
+        "--id",
+        dest="ids",
+        type=WORDS,
+        default=unset or [],
+        metavar="IDS",
+        help="only these indices, UUIDs or bus ids",
+    )
+    add("--interval", type=INTERVAL, default=unset, metavar="T", help="time between samples (default 1s)")
+
+
+def _add_look_flags(add: Callable[..., object], unset: object = None) -> None:
+    add("--theme", default=unset, metavar="NAME|FILE", help="dark, light, colorblind, 16color, or your own")
+    add("--ascii", action="store_true", default=unset, help="draw with ASCII alone")
+
+
+def _add_recorder_flags(add: Callable[..., object], unset: object = None) -> None:
+    add(
+        "--stall-after",
+        type=DURATION,
+        default=unset or 30.0,
+        metavar="T",
+        help="dump a job idle this long (default 30s)",
+    )
+    add(
+        "--stack-every", type=DURATION, default=unset or 60.0, metavar="T", help="sample stacks this often (default 1m)"
+    )
+    add("--no-stack-samples", action="store_true", default=unset, help="take stacks only for stalls")
+
+
+def _add_recording_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
+    replay = command("replay", "open the screen on a recording")
+    report = command("report", "say what happened in a recording")
+    export = command("export", "write a recording's numbers for other tools")
+    for reader in (replay, report, export):
+        reader.add_argument("file", metavar="FILE")
+    replay.add_argument("--follow", action="store_true", help="start at the end of a file that is being written")
+    _add_look_flags(replay.add_argument, argparse.SUPPRESS)
+    _add_json(report)
+    report.add_argument("--html", metavar="OUT", help="write one self-contained page")
+    form = export.add_mutually_exclusive_group(required=True)
+    form.add_argument("--csv", action="store_true", help="print CSV")
+    form.add_argument("--tensorboard", metavar="DIR", help="write event files")
+    tables = ("gpus", "processes", "hosts", "events")
+    export.add_argument("--table", type=str.lower, choices=tables, default="gpus", help="for --csv (default gpus)")
 
 
 def _add_screen_flags(parser: Parser) -> None:
@@ -105,10 +159,12 @@ def _add_screen_flags(parser: Parser) -> None:
     add("--once", action="store_true", help="print one table and exit")
     add("--json", action="store_true", help="the same as JSON")
     add("--demo", action="store_true", help="play a packaged recording")
-    add("-i", "--id", dest="ids", type=WORDS, default=[], metavar="IDS", help="only these indices, UUIDs or bus ids")
-    add("--interval", type=INTERVAL, metavar="T", help="time between samples (default 1s)")
-    add("--theme", metavar="NAME|FILE", help="dark, light, colorblind, 16color, or your own")
-    add("--ascii", action="store_true", help="draw with ASCII alone")
+    _add_sampling_flags(add)
+    _add_look_flags(add)
+    add = parser.add_argument_group("recording").add_argument
+    add("--log", nargs="?", const="", metavar="FILE", help="record with no screen; gzipped if FILE ends in .gz")
+    add("--duration", type=DURATION, metavar="T", help="stop after this long")
+    _add_recorder_flags(add)
     add = parser.add_argument_group("in place of nvidia-smi -q").add_argument
     add("-q", "--query", action="store_true", help="print a report in its layout")
     add("-d", "--display", type=WORDS, metavar="SECTIONS", help=f"some of {SECTIONS}")
@@ -128,12 +184,19 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     if not arguments.query and any(flag is not None for flag in query_flags):
         parser.error("-d, -l and -f go with -q")
     once = arguments.once or (arguments.json and not arguments.command)
-    modes = [name for name, on in (("-q", arguments.query), ("--once", once), (arguments.command,) * 2) if on]
+    log = arguments.log is not None and arguments.command != "run"
+    if arguments.duration and not (log or arguments.command):
+        parser.error("--duration goes with --log")
+    modes = [
+        name for name, on in (("-q", arguments.query), ("--once", once), ("--log", log), (arguments.command,) * 2) if on
+    ]
     if len(modes) > 1:
         parser.error(f"{modes[0]} and {modes[1]} cannot be combined")
-    if arguments.demo and (arguments.query or arguments.command):
+    if arguments.demo and (arguments.query or log or arguments.command):
         parser.error(f"--demo and {modes[0]} cannot be combined")
-    if not arguments.command:
+    if log:
+        arguments.command = "log"
+    elif not arguments.command:
         arguments.command = "query" if arguments.query else "once" if once or not has_terminal() else "screen"
     return arguments
 

@@ -23,10 +23,10 @@ def run(arguments: Namespace) -> int:
 
 def _snapshot(arguments: Namespace) -> Frame:
     if arguments.demo:
-        from gputui.sources.demo import DemoSource
+        from gputui.sources.demo import demo_source
 
         output.tell("This is a demo: the numbers are from a recording.")
-        return DemoSource().snapshot()
+        return demo_source().snapshot()
     from gputui.sources.local import LocalSource
 
     with closing(LocalSource()) as source:

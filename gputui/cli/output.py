@@ -56,9 +56,9 @@ def write_lines(lines: Iterable[Line], ascii_only: bool = False) -> None:
 
     colors = None
     if sys.stdout.isatty() and wants_color() and os.environ.get("TERM") != "dumb":
-        from gputui.config.themes import BUILT_IN, load_theme
+        from gputui.config.themes import built_in_colors
 
-        colors = load_theme(str(BUILT_IN / "16color.toml")).colors
+        colors = built_in_colors("16color")
     ascii_only = ascii_only or not shows_unicode()
     write("".join(printable(crop(line, UNLIMITED), colors, ascii_only) + "\n" for line in lines))
 

@@ -28,6 +28,9 @@ class Family:
     def target(self, pid: int) -> Target:
         return Target(pid, self.stats[pid].start_ticks)
 
+    def idleness(self, pid: int) -> tuple[bool, int]:
+        return self.stats[pid].state != "R", -self.stats[pid].cpu_ticks
+
     def pythons_under(self, pid: int, apart: frozenset[int] = frozenset()) -> Iterator[int]:
         """Nearest first, and leaving out the branches that start at a process of `apart`."""
         found = [pid]
@@ -40,7 +43,7 @@ def rank_of(pid: int) -> int | None:
     return identity.rank(procfs.environment(pid) or {})
 
 
-def members(frame: Frame) -> list[Member]:
+def members(frame: Frame, most_workers: int | None) -> list[Member]:
     family = Family()
     own = {p.pid: p for p in frame.processes if frame.owns(p) and p.origin != "child" and p.pid in family.stats}
     ranks = {pid: process.rank for pid, process in own.items() if _is_rank(process, own)}
@@ -55,7 +58,7 @@ def members(frame: Frame) -> list[Member]:
         *(
             Member(family.target(worker), None, pid)
             for pid in ranks
-            for worker in family.pythons_under(pid, frozenset(ranks))
+            for worker in sorted(family.pythons_under(pid, frozenset(ranks)), key=family.idleness)[:most_workers]
         ),
     ]
 

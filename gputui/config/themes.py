@@ -44,6 +44,10 @@ def load_theme(name: str) -> Theme:
     return _load(themes.get(name.lower(), path), ", ".join(themes))
 
 
+def built_in_colors(name: str) -> dict[str, str]:
+    return _load(BUILT_IN / f"{name}.toml", "").colors
+
+
 def _load(path: Path, names: str) -> Theme:
     table = read_toml(path)
     if table is None:

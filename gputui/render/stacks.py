@@ -81,8 +81,7 @@ def verdict(found: Sequence[Group]) -> str:
     """Where each group is, in one sentence."""
 
     def at(group: Group) -> str:
-        outward = group.calls[group.parting or 0 :]
-        call = next((call for call in outward if call.own), outward[0] if outward else None)
+        call = groups.users_call(group.calls)
         return f"{groups.who(group.dumps)} " + (f"at {call.where}" if call else "outside Python")
 
     return "; ".join(map(at, found[:4])) + (f"; and {len(found) - 4} more places" if len(found) > 4 else "")

@@ -19,8 +19,6 @@ FRESH_FOR = 2.0
 
 
 class LocalSource:
-    label: str | None = None
-
     def __init__(self, interval: float = 1.0) -> None:
         self.interval = interval
         self.host = os.uname().nodename.partition(".")[0]

@@ -37,7 +37,7 @@ def answer(request: requests.Request[Any], recent_frame: Callable[[], Frame]) ->
                 members = _in_time(lambda: [ranks.Member(t, ranks.rank_of(t.pid)) for t in request.targets])
             else:
                 frame = recent_frame()
-                members = _in_time(lambda: ranks.members(frame))
+                members = _in_time(lambda: ranks.members(frame, request.workers))
             return Dumps(host, round(time.time(), 3), spying.dump_all(host, members, request.native, request.locals))
         case requests.SampleStacks():
             seconds = min(max(request.seconds, 0.1), LONGEST_WINDOW)

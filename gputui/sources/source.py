@@ -11,7 +11,6 @@ class Source(Protocol):
     """Both `frames` and `ask` block, and may be used from different threads at once."""
 
     interval: float
-    label: str | None  # set when the frames are not live, and always shown
 
     def frames(self) -> Iterator[Frame]:
         """Frames of any number of hosts, each host's in order, until `close`."""

@@ -47,6 +47,11 @@ def _parting(calls: Sequence[Call], others: Sequence[Call]) -> int | None:
     return max(len(calls) - 1 - shared, 0)
 
 
+def users_call(calls: Sequence[Call]) -> Call | None:
+    """The innermost of the user's own, or failing that the innermost."""
+    return next((call for call in calls if call.own), calls[0] if calls else None)
+
+
 def spans(numbers: Iterable[int]) -> str:
     """As `0-4, 6-7`."""
     runs: list[list[int]] = []

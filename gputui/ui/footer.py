@@ -6,6 +6,8 @@ from gputui.ui.panels.panel import Panel
 
 Hint = tuple[str, str]  # a key's name, and its word
 
+IN_A_REPLAY = [("space", "pause"), ("]", "seek"), ("}", "event"), (">", "faster")]
+
 
 def _hints(scopes: tuple[str, ...], shadowing: tuple[str, ...] = ()) -> list[Hint]:
     offered = (key for scope in scopes for key in keys.KEYS[scope] if key.hint)
@@ -16,12 +18,15 @@ def _width(hints: list[Hint]) -> int:
     return sum(cells(keys.key_label(name) + word) + 3 for name, word in hints)
 
 
-def footer(panel: Panel | None, charts: Panel | None, demo: bool, width: int) -> tuple[Line, list[tuple[int, str]]]:
+def footer(
+    panel: Panel | None, charts: Panel | None, lead: list[Hint], width: int
+) -> tuple[Line, list[tuple[int, str]]]:
     """The line, and each hint's right edge with its key, for the mouse."""
     if panel:
         hints = [("escape", "back"), *_hints(panel.scopes), *_hints((keys.EVERYWHERE,), panel.scopes)]
     else:
-        hints = [("m", "demo")] * demo + _hints((keys.EVERYWHERE, *(charts.scopes if charts else ())))
+        hints = lead + _hints((keys.EVERYWHERE, *(charts.scopes if charts else ())))
+    hints = list(dict.fromkeys(hints))
     last = [("?", "help"), ("q", "quit")]
     while hints and _width(hints + last) >= width:
         hints.pop()

@@ -9,9 +9,11 @@ class Key(NamedTuple):
     help: str
     hint: str = ""  # its word in the footer, where earlier keys have the first claim to room
 
+    takes_name: bool = False
+
     @property
     def label(self) -> str:
-        return " ".join(map(key_label, self.names))
+        return f"{self.names[0]} to {self.names[-1]}" if self.takes_name else " ".join(map(key_label, self.names))
 
 
 def _key(names: str, action: str, help: str, hint: str = "") -> Key:
@@ -47,10 +49,20 @@ KEYS: dict[str, tuple[Key, ...]] = {
         _key("K", "kill", "kill the process (SIGKILL), after confirming"),
         _key("I", "interrupt", "interrupt the process (SIGINT), after confirming"),
         _key("space", "pause", "pause or go on", "pause"),
+        _key("[", "earlier", "back in time"),
+        _key("]", "later", "forward in time"),
+        _key("{", "earlier_event", "to the event before"),
+        _key("}", "later_event", "to the next event"),
+        _key("l", "record", "start or stop recording", "record"),
         _key("m", "demo", "play the demo, where there is no GPU"),
         _key("escape", "back", "close the panel, clear the filter, or leave the demo"),
         _key("? h", "help", "help"),
         _key("q ctrl+c", "quit", "quit; never signals a job"),
+    ),
+    "Replay": (
+        _key(">", "faster", "play faster; [ and ] then take longer steps", "faster"),
+        _key("<", "slower", "play slower"),
+        Key(tuple("0123456789"), "jump", "to the start, the end, or between", takes_name=True),
     ),
     "Charts": (
         _key("-", "zoom_out", "show a longer time", "longer"),

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from gputui.render import formats
 from gputui.render.charts import LEAST_HEIGHT
 from gputui.render.gpus import gpu_table
 from gputui.render.header import header
@@ -12,11 +11,12 @@ from gputui.render.table import highlighted
 from gputui.state.history import Moment
 from gputui.ui.context import Context
 from gputui.ui.cursor import Cursor
-from gputui.ui.footer import footer
+from gputui.ui.footer import IN_A_REPLAY, footer
 from gputui.ui.panels.panel import Panel
+from gputui.ui.recording import Recording
 from gputui.ui.window import Window
 
-Hit = tuple[str, int | str]
+Hit = tuple[str, int | float | str]
 
 ROOMY = 30  # rows from which blocks are set apart by a blank line
 CHARTS_ALWAYS_FROM = 22  # rows below the cards from which charts get a share however many processes there are
@@ -24,10 +24,11 @@ SMALLEST = (30, 8)
 
 
 class Layout:
-    def __init__(self, context: Context, charts: Panel) -> None:
+    def __init__(self, context: Context, charts: Panel, recording: Recording) -> None:
         self.sortable: list[str] = []
         self._context = context
         self._charts = charts
+        self._recording = recording
         self._gpu_window, self._process_window = Window(), Window()
         self._lines: list[Line] = []
         self._hits: dict[int, Callable[[int], Hit]] = {}
@@ -41,7 +42,11 @@ class Layout:
         if width < SMALLEST[0] or height < SMALLEST[1]:
             self._lines = wrap("This terminal is too small.", width, "muted")
         elif moment is None:
-            self._lines = [_bar([(" gputui", "accent bold")], width), [], [(" Reading the GPUs…", "muted")]]
+            self._lines = [
+                _bar([(" gputui", "accent bold")], width),
+                [],
+                *wrap(self._context.feed.error or "Reading the GPUs…", width, "muted"),
+            ]
         else:
             charted = self._draw_body(moment, cursor, panel, demo, width, height - 1)
         bottom = self._bottom(panel, self._charts if charted else None, demo, width, height)[-height:]
@@ -53,7 +58,11 @@ class Layout:
     ) -> bool:
         """Says whether the charts found room."""
         gap: list[Line] = [[]] * (height >= ROOMY)
-        self._lines += [_bar(header(moment.frame, width, self._badges(moment)), width), *gap]
+        self._lines += [_bar(header(moment.frame, width, self._badges()), width)]
+        if timeline := self._context.feed.timeline(width):
+            self._hits[len(self._lines)] = lambda x: ("seek", (x - 16) / max(width - 31, 1))
+            self._lines.append(timeline)
+        self._lines += wrap(self._context.feed.error, width, "warn")[:2] if self._context.feed.error else gap
         if cursor.units:
             self._draw_gpus(moment, cursor, width, max((height - 4) // 2 if panel else height - 9, 1))
         else:
@@ -73,9 +82,9 @@ class Layout:
             self._draw_panel(moment, panel, width, height - len(self._lines) - 1)
         return panel is self._charts
 
-    def _badges(self, moment: Moment) -> Line:
+    def _badges(self) -> Line:
         feed = self._context.feed
-        words = [feed.source.label, f"PAUSED {formats.clock(moment.frame.time)}" if feed.paused else None]
+        words = [*feed.badges(), "REC" * self._recording.on]
         return [span for word in words if word for span in ((f" {word} ", "warn bold reverse"), (" ", ""))]
 
     def _draw_gpus(self, moment: Moment, cursor: Cursor, width: int, most: int) -> None:
@@ -116,7 +125,7 @@ class Layout:
         context = self._context
         if context.dialog:
             return [_bar(line, width) for line in context.dialog.draw(width)]
-        line, edges = footer(panel, charts, demo, width)
+        line, edges = footer(panel, charts, [("m", "demo")] * demo + IN_A_REPLAY * (not context.feed.live), width)
         self._hits[height - 1] = lambda x: ("key", next((name for edge, name in edges if x < edge), ""))
         notice = context.notice
         told = wrap(notice.text, width, notice.style)[:6] if notice and context.clock() < notice.until else []

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from gputui.model import Frame
 from gputui.render.spans import Line
 from gputui.requests import SignalName
-from gputui.sources.source import Source
 from gputui.state.process_rows import SORT_COLUMNS, Listing
 from gputui.ui import keys
 from gputui.ui.context import Context
@@ -22,6 +21,7 @@ from gputui.ui.panels.history import HistoryPanel
 from gputui.ui.panels.panel import FAR, Panel
 from gputui.ui.panels.stack import RanksPanel, StackPanel
 from gputui.ui.panels.top import TopPanel
+from gputui.ui.recording import Recording
 from gputui.ui.signals import offer_signal
 
 PAGE = 10
@@ -30,24 +30,25 @@ PAGE = 10
 class Monitor:
     def __init__(
         self,
-        source: Source,
+        feed: Feed,
         listing: Listing,
-        ids: Sequence[str] = (),
-        demo: Callable[[], Source] | None = None,
+        demo: Callable[[], Feed] | None = None,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._home = Feed(source, ids)
+        self._home = feed
         self._demo = demo
         self.context = Context(self._home, clock)
         self.cursor = Cursor(listing)
         self.panel: Panel | None = None
         self.finished = False
         self._charts = HistoryPanel(self.context, Subject(""))
-        self._layout = Layout(self.context, self._charts)
+        self._recording = Recording(self.context)
+        self._layout = Layout(self.context, self._charts, self._recording)
         self._home.start(self.context.inbox, self._arrived)
 
     def close(self) -> None:
         self.show(None)
+        self._recording.close()
         for feed in {self._home, self.context.feed}:
             feed.source.close()
 
@@ -64,9 +65,9 @@ class Monitor:
                 context.dialog = dialog
             return
         panel = self.panel or self._charts
-        for owner, scopes in ((panel, panel.scopes), (self, (keys.EVERYWHERE,))):
+        for owner, scopes in ((panel, panel.scopes), (context.feed, context.feed.scopes), (self, (keys.EVERYWHERE,))):
             if key := keys.bound(scopes, name):
-                getattr(owner, "do_" + key.action)()
+                getattr(owner, "do_" + key.action)(*[name] * key.takes_name)
                 return
 
     def paste(self, text: str) -> None:
@@ -84,6 +85,8 @@ class Monitor:
                 self._reopen(DetailsPanel if again else None)
             case ("sort", str(column)) if column in SORT_COLUMNS:
                 self._sort(column, column == self.cursor.listing.sort and not self.cursor.listing.reverse)
+            case ("seek", float(fraction)):
+                self.context.feed.seek(fraction)
             case ("key", str(name)):
                 self.press(name)
             case ("panel", int(row)) if self.panel:
@@ -93,9 +96,11 @@ class Monitor:
         if not self.context.dialog:
             self.press("down" if step > 0 else "up")
 
-    def _arrived(self, feed: Feed, frame: Frame) -> None:
-        feed.add(frame)
-        if feed is self.context.feed and frame.host == feed.host and not feed.paused:
+    def _arrived(self, feed: Feed, frames: Sequence[Frame]) -> None:
+        if feed is not self.context.feed:
+            return
+        self._recording.add(frames)
+        if not feed.frozen and any(frame.host == feed.host for frame in frames):
             self._relist()
             if self.panel:
                 self.panel.tick()
@@ -106,6 +111,8 @@ class Monitor:
 
     def _switch(self, feed: Feed) -> None:
         self.show(None)
+        if self._recording.on:
+            self._recording.toggle()
         if self.context.feed is not self._home:
             self.context.feed.source.close()
         self.context.feed, self.cursor = feed, Cursor(self.cursor.listing)
@@ -214,7 +221,7 @@ class Monitor:
         self._relist(reorder=True)
 
     def do_sort_next(self, step: int = 1) -> None:
-        names = self._layout.sortable or list(SORT_COLUMNS)
+        names = [name for name in SORT_COLUMNS if name in self._layout.sortable] or list(SORT_COLUMNS)
         current = self.cursor.listing.sort
         self._sort(names[(names.index(current) + step) % len(names) if current in names else 0], False)
 
@@ -230,7 +237,9 @@ class Monitor:
 
     def _signal(self, signal: SignalName) -> None:
         subject = self.cursor.subject
-        if subject and subject.process:
+        if not self.context.feed.live:
+            self.context.warn("This is a recording: there is no process to signal.")
+        elif subject and subject.process:
             self.cursor.pin()
             offer_signal(self.context, subject.host, subject.process, signal)
         else:
@@ -249,6 +258,26 @@ class Monitor:
         self.context.feed.toggle_pause()
         self._relist()
 
+    def _travel(self, direction: int, to_event: bool) -> None:
+        if told := self.context.feed.travel(direction, to_event):
+            self.context.tell(told, "text")
+        self._relist()
+
+    def do_earlier(self) -> None:
+        self._travel(-1, False)
+
+    def do_later(self) -> None:
+        self._travel(1, False)
+
+    def do_earlier_event(self) -> None:
+        self._travel(-1, True)
+
+    def do_later_event(self) -> None:
+        self._travel(1, True)
+
+    def do_record(self) -> None:
+        self._recording.toggle()
+
     @property
     def _offers_demo(self) -> bool:
         moment = self.context.feed.moment
@@ -256,7 +285,7 @@ class Monitor:
 
     def do_demo(self) -> None:
         if self._demo and self._offers_demo:
-            feed = Feed(self._demo(), ())
+            feed = self._demo()
             feed.start(self.context.inbox, self._arrived)
             self._switch(feed)
 
@@ -266,7 +295,7 @@ class Monitor:
                 self.show(None)
         elif self.cursor.listing.filter:
             self._filter("")
-        elif self.context.feed.paused:
+        elif self.context.feed.frozen:
             self.do_pause()
         elif self.context.feed is not self._home:
             self._switch(self._home)

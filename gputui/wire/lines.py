@@ -4,8 +4,10 @@ import json
 from dataclasses import dataclass
 
 from gputui.errors import Failure
+from gputui.events import Event
 from gputui.model import Frame
 from gputui.requests import GpuDetails
+from gputui.stacks import Dumps, Profile
 from gputui.wire import values
 
 VERSION = 1
@@ -17,10 +19,21 @@ class Header:
     version: int
     interval: float
 
+    def __post_init__(self) -> None:
+        if not 0.001 <= self.interval <= 86400:
+            raise values.BadValue("the interval is out of range")
 
-Message = Header | Frame | GpuDetails
 
-TYPES: dict[str, type] = {"gputui": Header, "frame": Frame, "gpu_details": GpuDetails}
+Message = Header | Frame | GpuDetails | Event | Dumps | Profile
+
+TYPES: dict[str, type] = {
+    "gputui": Header,
+    "frame": Frame,
+    "gpu_details": GpuDetails,
+    "event": Event,
+    "dumps": Dumps,
+    "profile": Profile,
+}
 NAMES = {cls: name for name, cls in TYPES.items()}
 
 
@@ -70,7 +83,7 @@ class Decoder:
         previous = self._previous.get(str(raw.get("host"))) if cls is Frame else None
         try:
             message: Message = values.load(cls, raw, previous)
-        except values.BadValue as error:
+        except ValueError as error:
             raise BadLine(f"a {raw['type']} line is damaged: {error}") from None
         if isinstance(message, Frame):
             self._previous[message.host] = message

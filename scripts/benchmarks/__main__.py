@@ -4,7 +4,7 @@ import argparse
 import compileall
 import importlib
 
-NAMES = ("screen", "stacks")
+NAMES = ("screen", "stacks", "recording")
 
 
 def main() -> None:

@@ -92,3 +92,19 @@ def wall_time(command: Sequence[str], environment: dict[str, str] | None = None)
     start = time.perf_counter()
     subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True)
     return time.perf_counter() - start
+
+
+class Cost(NamedTuple):
+    seconds: float
+    memory: float  # peak resident MiB
+
+
+def measured(command: Sequence[str]) -> Cost:
+    """Through a small go-between, since a child's peak memory starts at its parent's."""
+    between = (
+        "import os, sys\nif not os.fork(): os.dup2(os.open(os.devnull, 1), 1); os.execvp(sys.argv[1], sys.argv[1:])\n"
+    )
+    between += "_, status, usage = os.wait3(0); print(usage.ru_maxrss); sys.exit(bool(status))"
+    start = time.perf_counter()
+    peak = int(subprocess.check_output([sys.executable, "-c", between, *command]))
+    return Cost(time.perf_counter() - start, peak / 1024)

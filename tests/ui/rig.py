@@ -7,13 +7,13 @@ import threading
 from gputui.errors import Failure
 from gputui.render.spans import line_cells, plain
 from gputui.state.process_rows import Listing
+from gputui.ui.feed import Feed
 from gputui.ui.monitor import Monitor
 from tests.terminal import eventually
 
 
 class FedSource:
     interval = 1.0
-    label = None
 
     def __init__(self, answers):
         self.answers = answers
@@ -44,10 +44,10 @@ class FedSource:
 
 
 class Rig:
-    def __init__(self, *frames, answers=(), **options):
+    def __init__(self, *frames, answers=(), feed=None, **options):
         self.now = 0.0
         self.source = FedSource({kind: copy.copy(a) if isinstance(a, list) else a for kind, a in dict(answers).items()})
-        self.monitor = Monitor(self.source, Listing(), clock=lambda: self.now, **options)
+        self.monitor = Monitor(feed or Feed(self.source), Listing(), clock=lambda: self.now, **options)
         self.feed(*frames)
 
     def feed(self, *frames):

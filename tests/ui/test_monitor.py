@@ -7,6 +7,7 @@ import pytest
 
 from gputui.requests import DumpStacks, ReadGpu, SampleStacks, SendSignal, Target
 from gputui.ui import keys
+from gputui.ui.feed import Feed
 from tests import frames, stacks
 from tests.frames import busy_gpu, frame, process
 from tests.ui.rig import FedSource, Rig
@@ -104,11 +105,10 @@ def test_details_are_read_only_while_they_are_shown():
 
 def test_the_demo_opens_from_a_machine_without_gpus_and_is_left_again():
     demo = FedSource({})
-    demo.label = "DEMO"
-    rig = Rig(frame(error="No driver."), demo=lambda: demo).press("m")
+    rig = Rig(frame(error="No driver."), demo=lambda: Feed(demo)).press("m")
     demo.waiting.put(frames.training())
     demo.waiting.join()
-    assert "DEMO" in rig.settle().text()
+    assert "H100" in rig.settle().text()
     assert "No driver." in rig.press("escape").text()
 
 

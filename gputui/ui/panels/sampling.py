@@ -33,7 +33,8 @@ class SamplingPanel(Panel):
             self._waiting = False
             if not self._paused:
                 tally.add(profile)  # after a reset, this is the old tally
-            self._sample()
+            if self.context.feed.live or tally is not self.tally:
+                self._sample()
 
         def failed(error: str) -> None:
             self._waiting, self._error = False, error

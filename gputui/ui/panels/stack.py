@@ -37,10 +37,12 @@ class StackPanel(ScrollingPanel):
 
     def title(self) -> Line:
         taken = max((answer.time for answer in self._answers.values()), default=0)
-        notes = [formats.clock(taken) if taken else "", "native" * self._native, "locals" * self._locals]
+        feed = self.context.feed
+        when = "recorded at " if not feed.live else "live, not of the paused moment: " if feed.paused else ""
+        notes = [when + formats.clock(taken) if taken else "", "native" * self._native, "locals" * self._locals]
         return [
             *self._name(),
-            *((f" · {note}", "muted") for note in (*notes, "reading…" * bool(self._waiting)) if note),
+            *((f" · {note}", "muted") for note in (*notes, "reading…" * bool(self._waiting and feed.live)) if note),
         ]
 
     @property
@@ -68,6 +70,10 @@ class StackPanel(ScrollingPanel):
 
         self._waiting.add(host)
         self.context.ask(request, done, lambda error: done(Dumps(host, 0, (Dump(host, 0, error=error),))))
+
+    def tick(self) -> None:
+        if not self.context.feed.live and not self._waiting:
+            self.do_refresh()
 
     def again(self) -> "StackPanel":
         self.do_refresh()

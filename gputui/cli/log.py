@@ -1,0 +1,54 @@
+"""`gputui --log`."""
+
+import os
+import signal
+import threading
+from argparse import Namespace
+from collections.abc import Callable
+from contextlib import closing
+
+from gputui.cli import output
+from gputui.config.settings import load_settings
+from gputui.errors import Failure
+from gputui.recording.flight import FlightOptions
+from gputui.recording.recorder import Recorder, default_name
+from gputui.sources.local import LocalSource
+from gputui.state.selection import narrow
+
+
+def run(arguments: Namespace, began: Callable[[Callable[[], None]], None] | None = None) -> int:
+    """`began` is called once the first frame is in, and is given a way to stop the recording."""
+    source = LocalSource(arguments.interval or load_settings().interval)
+    path = os.path.expanduser(arguments.log)
+    if not path or os.path.isdir(path):
+        path = os.path.join(path, default_name(source.host))
+    _end_on_signals(source.close)
+    with closing(source):
+        first = source.snapshot()
+        if first.gpus and not narrow(first, arguments.ids).gpus:
+            raise Failure(narrow(first, arguments.ids).error or "")
+        options = FlightOptions(arguments.stall_after, None if arguments.no_stack_samples else arguments.stack_every)
+        with closing(Recorder(source, path, options, output.tell)) as recorder:
+            if first.error:
+                output.tell(f"{first.error} Recording the host and your Python processes meanwhile.")
+            if not began:
+                output.tell(f"Recording to {path}")
+            if arguments.duration:
+                timer = threading.Timer(min(arguments.duration, threading.TIMEOUT_MAX), source.close)
+                timer.daemon = True
+                timer.start()
+            for frame in source.frames():
+                recorder.add(narrow(frame, arguments.ids))
+                if began:
+                    began(source.close)
+                    began = None
+        return int(recorder.failed)
+
+
+def _end_on_signals(end: Callable[[], None]) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGXCPU):
+        signal.signal(number, lambda *_: end())
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        signal.signal(signal.SIGHUP, lambda *_: end())
+    for number in (signal.SIGUSR1, signal.SIGUSR2):  # Slurm's calls for a checkpoint are for the job
+        signal.signal(number, signal.SIG_IGN)

@@ -1,0 +1,42 @@
+"""`gputui report`."""
+
+from argparse import Namespace
+
+from gputui import files
+from gputui.cli import output
+from gputui.cli.reading import read_through, refuse_to_overwrite
+from gputui.config.themes import built_in_colors
+from gputui.errors import Failure
+from gputui.events import Event
+from gputui.model import Frame
+from gputui.recording.reader import Reader
+from gputui.render import report, report_html
+from gputui.state.summary import Summary
+from gputui.wire.lines import Header
+
+
+def run(arguments: Namespace) -> int:
+    reader = Reader(arguments.file)
+    if arguments.html:
+        refuse_to_overwrite(reader, arguments.html)
+        files.check_writable(arguments.html)
+    summary = Summary(reader.interval)
+    for message in read_through(reader):
+        if isinstance(message, Frame):
+            summary.add(message)
+        elif isinstance(message, Event):
+            summary.add_event(message)
+        elif isinstance(message, Header):
+            summary.interval = message.interval
+    if not summary.samples:
+        raise Failure(f"{reader.path} holds no samples.")
+    if arguments.html:
+        files.replace(
+            arguments.html, report_html.page(summary, reader.warnings, *map(built_in_colors, ("light", "dark")))
+        )
+        output.tell(f"Wrote {arguments.html}")
+    if arguments.json:
+        output.write_json(report.report_json(summary, reader.warnings))
+    elif not arguments.html:
+        output.write_lines(report.report_lines(summary, output.width()), arguments.ascii)
+    return 0

@@ -1,0 +1,1 @@
+"""Recordings: writing them, reading them, and deciding what goes into them."""

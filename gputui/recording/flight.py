@@ -1,0 +1,115 @@
+"""The flight recorder: takes stacks now and then, and when a job stops using its GPU."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+from gputui import background
+from gputui.errors import Failure
+from gputui.events import Event
+from gputui.model import Frame
+from gputui.requests import DumpStacks
+from gputui.stacks import Dump, Dumps
+from gputui.state import groups, stalls
+from gputui.state.stalls import Lull
+from gputui.wire.lines import Message
+
+if TYPE_CHECKING:
+    from gputui.sources.source import Source
+
+FIRST_SAMPLE_AFTER = 3.0
+SAMPLED_WORKERS = 1  # of each rank
+LOOK_GAPS = (0.23, 0.41, 0.67)  # uneven, so that a loop with a steady beat is not always caught in one place
+
+
+@dataclass(frozen=True)
+class FlightOptions:
+    stall_after: float = 30.0
+    stack_every: float | None = 60.0
+
+
+class FlightRecorder:
+    """For one host. It looks in the background, one look at a time, so that ticks keep their pace."""
+
+    def __init__(self, source: "Source", options: FlightOptions, store: Callable[[Message], None]) -> None:
+        self._source, self._options, self._store = source, options, store
+        self._lulls = stalls.Lulls(options.stall_after)
+        self._looking: background.Task[None] | None = None
+        self._sample_at = min(FIRST_SAMPLE_AFTER, options.stack_every or 0)
+        self._now = 0.0  # counts only the time that was watched
+        self._last_tick = time.monotonic()
+
+    def add(self, frame: Frame) -> None:
+        tick = time.monotonic()
+        self._now, self._last_tick = self._now + min(tick - self._last_tick, 2 * self._source.interval + 1), tick
+        for lull in self._lulls.update(frame, self._now):
+            if lull.verdict:
+                self._store(self._event(frame, lull, "resume", "goes on"))
+        if self._looking and not self._looking.wait():
+            return
+        if self._looking:
+            self._looking.result()
+        look = self._next_look(frame)
+        self._looking = background.start(look) if look else None
+
+    def _next_look(self, frame: Frame) -> Callable[[], None] | None:
+        lulls = list(self._lulls.current.values())
+        if due := [lull for lull in lulls if self._now >= lull.due]:
+            return partial(self._examine, frame, due)
+        if halfway := [lull for lull in lulls if lull.glimpse is None and self._now >= (lull.since + lull.due) / 2]:
+            return partial(self._glimpse, frame.host, halfway)
+        every = self._options.stack_every
+        if every and self._now >= self._sample_at and any(frame.owns(process) for process in frame.processes):
+            self._sample_at = self._now + every
+            return partial(self._sample, frame)
+        return None
+
+    def _dump(self, host: str, workers: int | None = None) -> Dumps:
+        try:
+            return self._source.ask(DumpStacks(host, workers=workers))
+        except Failure as failure:
+            return Dumps(host, round(time.time(), 3), (Dump(host, 0, error=str(failure)),))
+
+    def _sample(self, frame: Frame) -> None:
+        self._store(self._dump(frame.host, SAMPLED_WORKERS))
+
+    def _glimpse(self, host: str, lulls: Sequence[Lull]) -> None:
+        dumps = self._dump(host, SAMPLED_WORKERS).dumps
+        for lull in lulls:
+            lull.glimpse = dumps
+
+    def _examine(self, frame: Frame, lulls: Sequence[Lull]) -> None:
+        rounds = []
+        for gap in LOOK_GAPS:
+            rounds.append(self._dump(frame.host, SAMPLED_WORKERS).dumps)
+            time.sleep(gap)
+        last = self._dump(frame.host).dumps
+        for lull in lulls:
+            if lull not in self._lulls.current.values():
+                continue
+            verdict = stalls.judge(lull.pids, [lull.glimpse or (), *rounds, last], frame)
+            if verdict == "stall" or verdict != lull.verdict:
+                self._store(self._event(frame, lull, verdict, _finding(verdict, lull, last), last))
+            self._lulls.settle(lull, verdict, self._now)
+            lull.glimpse = None if verdict != "stall" else last
+
+    def _event(self, frame: Frame, lull: Lull, kind: str, what: str, dumps: tuple[Dump, ...] = ()) -> Event:
+        cards = f" on GPU {groups.spans(lull.gpus)}" if lull.gpus else ""
+        text = f"PID {groups.spans(lull.pids)}{cards} {what}"
+        gpu = lull.gpus[0] if lull.gpus else None
+        return Event(frame.host, frame.time, kind, text, gpu, lull.pids[0], round(self._now - lull.since, 1), dumps)
+
+
+def _finding(verdict: stalls.Kind, lull: Lull, dumps: Sequence[Dump]) -> str:
+    how = "keeps the GPU busy with almost nothing" if lull.empty else "has left the GPU idle"
+    own = [dump for dump in dumps if dump.pid in (0, *lull.pids)]
+    if verdict == "idle":
+        return "waits for input"
+    if verdict == "pause":
+        return f"{how}, but its stack moves"
+    if all(dump.error for dump in own):
+        return f"{how}, and its stack cannot be read. {own[0].error if own else ''}".rstrip()
+    call = groups.users_call(groups.by_stack(own)[0].calls)
+    return f"{how}, and does not move" + (f" from {call.function} ({call.where})" if call else "")

@@ -1,0 +1,90 @@
+"""Turns frames into a recording. Nothing here waits for the disk."""
+
+import os
+import re
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from gputui import background, files
+from gputui.errors import Failure
+from gputui.model import Frame
+from gputui.recording.flight import FlightOptions, FlightRecorder
+from gputui.recording.writer import Writer
+from gputui.state import changes
+from gputui.wire.lines import Message
+
+if TYPE_CHECKING:
+    from gputui.sources.source import Source
+
+HUNG_AFTER = 10.0
+MOST_WAITING = 120
+
+
+def default_name(host: str) -> str:
+    job = os.environ.get("SLURM_JOB_ID")
+    return re.sub(r"[^\w.-]", "_", f"gputui-{host}-{files.stamp()}{f'-job{job}' if job else ''}.jsonl.gz")
+
+
+class Recorder:
+    def __init__(self, source: "Source", path: str, options: FlightOptions, report: Callable[[str], None]) -> None:
+        """Raises Failure if the file cannot be had. Later troubles go to `report`, from any thread."""
+        self.path = path
+        self.failed = False
+        self._source, self._options, self._report = source, options, report
+        self._hung = f"The file system of {path} is not responding."
+        self._disk = background.Worker("recording")
+        try:
+            self._writer = self._disk.submit(lambda: Writer(path, source.interval)).result(HUNG_AFTER, self._hung)
+        except Failure:
+            self._disk.close()
+            raise
+        self._earlier = dict(self._writer.last_times)
+        self._waiting: deque[background.Task[None]] = deque()
+        self._trouble: str | None = None
+        self._closed = False
+        self._previous: dict[str, Frame] = {}
+        self._flights: dict[str, FlightRecorder] = {}
+
+    def add(self, frame: Frame) -> None:
+        host, interval = frame.host, self._source.interval
+        self.store(frame)
+        if host in self._earlier:
+            for event in changes.gap(self._earlier.pop(host), frame, interval):
+                self.store(event)
+        for event in changes.changes(self._previous.get(host), frame, interval):
+            self.store(event)
+        self._previous[host] = frame
+        if host not in self._flights:
+            self._flights[host] = FlightRecorder(self._source, self._options, self.store)
+        self._flights[host].add(frame)
+        while self._waiting and self._waiting[0].wait():
+            self._waiting.popleft().result()
+        if self._waiting and self._waiting[0].age > HUNG_AFTER:
+            self._complain(self._hung)
+
+    def store(self, message: Message) -> None:
+        if not self._closed and len(self._waiting) < MOST_WAITING * max(len(self._previous), 1) + 4096 * (
+            not self._trouble
+        ):
+            self._waiting.append(self._disk.submit(lambda: self._write(message)))
+
+    def _write(self, message: Message) -> None:
+        try:
+            self._writer.write(message)
+        except Failure as failure:
+            self._complain(str(failure))
+
+    def _complain(self, trouble: str) -> None:
+        if trouble != self._trouble:
+            self._report(f"{trouble} Samples are lost until that is mended ({time.strftime('%H:%M:%S')}).")
+        self._trouble, self.failed = trouble, True
+
+    def close(self) -> None:
+        self._closed = True
+        try:
+            self._disk.submit(self._writer.close).result(HUNG_AFTER / 2, self._hung)
+        except Failure as failure:
+            self._complain(str(failure))
+        self._disk.close()

@@ -1,0 +1,168 @@
+"""Appends to a recording, which is a whole file after every write."""
+
+import fcntl
+import os
+import stat
+import struct
+import time
+import zlib
+from contextlib import suppress
+from typing import BinaryIO
+
+from gputui import files
+from gputui.errors import Failure
+from gputui.model import Frame
+from gputui.recording import container
+from gputui.recording.container import Position, sealed
+from gputui.recording.reader import Reader
+from gputui.state.changes import is_gap
+from gputui.wire.lines import LONGEST_LINE, VERSION, Encoder, Header, Message
+
+GZIP_HEADER = container.GZIP_MAGIC + bytes(6) + b"\xff"
+LAST_BLOCK = b"\x03\x00"
+FRAMES_A_PART = 30  # of each host. A part is read on its own, so this bounds both a seek and the cost of damage
+LARGEST_PART = 4 * 2**20
+LOCK_WAIT = 2.0  # the recorder of the step before may still be closing
+TAIL = 2 * 2**20
+
+
+class Writer:
+    def __init__(self, path: str, interval: float) -> None:
+        self.path = path
+        self.last_times: dict[str, float] = {}
+        self._interval = interval
+        self._zipped = path.lower().endswith(".gz")
+        self._encoder = Encoder()
+        self._end = 0  # of what is final. A provisional ending follows it, which the next write replaces
+        self._ending = b""
+        self._parts = 0
+        self._room = 0  # frames left in this part
+        self._deflater = zlib.compressobj()
+        self._checksum = self._size = 0
+        with files.writing(path):
+            self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+            try:
+                self._regular = stat.S_ISREG(os.fstat(self._descriptor).st_mode)
+                if self._regular:
+                    self._take_over()
+                self._begin_part()
+            except BaseException:
+                os.close(self._descriptor)
+                raise
+
+    def _take_over(self) -> None:
+        deadline = time.monotonic() + LOCK_WAIT
+        while not _lock(self._descriptor):
+            if time.monotonic() > deadline:
+                raise Failure(f"Another gputui is recording to {self.path}. Give each recorder a file of its own.")
+            time.sleep(0.05)
+        if os.fstat(self._descriptor).st_size:
+            try:
+                reader = Reader(self.path)
+            except Failure as failure:
+                raise Failure(f"{failure} It is kept; choose another name.") from None
+            with open(self._descriptor, "r+b", closefd=False) as file:
+                self._zipped = container.is_gzip(file)
+                tail = _mend_gzip(file) if self._zipped else _mend_plain(file)
+                self._end = file.seek(0, 2)
+            self.last_times = {found.host: found.time for found in reader.messages(tail) if isinstance(found, Frame)}
+        with suppress(PermissionError):
+            os.fchmod(self._descriptor, 0o600)
+
+    def write(self, message: Message) -> None:
+        """After a Failure the file is as it was, and the next write may succeed."""
+        with files.writing(self.path):
+            if isinstance(message, Frame):
+                jumped = is_gap(message.time - self.last_times.get(message.host, message.time), self._interval)
+                self._room = 0 if jumped else self._room
+            if self._room <= 0 or self._size > LARGEST_PART:
+                self._begin_part()
+            line = self._encoder.encode(message)
+            if len(line) > LONGEST_LINE - 64:
+                self._room = 0
+                raise Failure(f"A message of {len(line) >> 20} MiB is too large for {self.path}, and is left out.")
+            self._append(sealed(line))
+            if isinstance(message, Frame):
+                self.last_times[message.host] = message.time
+                self._room -= 1
+
+    def _begin_part(self) -> None:
+        if not self._regular:
+            os.write(self._descriptor, self._ending)
+        self._end, self._ending = self._end + len(self._ending), b""
+        self._deflater = zlib.compressobj(6, wbits=-15)
+        self._checksum = self._size = 0
+        self._append(sealed(self._encoder.encode(Header(VERSION, self._interval))), GZIP_HEADER)
+        # The first parts are short, so that damage to a short recording does not take it all.
+        self._parts += 1
+        self._room = min(2 * self._parts, FRAMES_A_PART) * max(len(self.last_times), 1)
+
+    def _append(self, line: bytes, opening: bytes = b"") -> None:
+        data, ending = line, b""
+        self._size += len(line)
+        if self._zipped:
+            self._checksum = zlib.crc32(line, self._checksum)
+            data = opening + self._deflater.compress(line) + self._deflater.flush(zlib.Z_SYNC_FLUSH)
+            ending = LAST_BLOCK + struct.pack("<II", self._checksum, self._size)
+        if not self._regular:
+            os.write(self._descriptor, data)
+        elif os.fstat(self._descriptor).st_size != self._end + len(self._ending):
+            self._room = 0
+            raise Failure(f"Something else has changed {self.path}, so nothing more is written to it.")
+        else:
+            try:
+                _write_at(self._descriptor, data + ending, self._end)
+            except OSError:
+                self._room = 0
+                os.ftruncate(self._descriptor, self._end + len(self._ending))
+                _write_at(self._descriptor, self._ending, self._end)
+                raise
+        self._end, self._ending = self._end + len(data), ending
+
+    def close(self) -> None:
+        with files.writing(self.path):
+            if not self._regular:
+                os.write(self._descriptor, self._ending)
+            os.close(self._descriptor)
+
+
+def _lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError:
+        pass  # some cluster file systems have no locks; the check of the size before each write stands in
+    return True
+
+
+def _write_at(descriptor: int, data: bytes, offset: int) -> None:
+    while data:
+        written = os.pwrite(descriptor, data, offset)
+        data, offset = data[written:], offset + written
+
+
+def _mend_gzip(file: BinaryIO) -> Position:
+    """Makes a torn last member whole. Returns a place near the end from which to read."""
+    size = file.seek(0, 2)
+    starts, last = [0], None
+    for piece in container.members(file, container.next_member(file, max(size - TAIL, 0)) or 0, lambda _: None):
+        again, last = last is not None and last.member == piece.member, piece
+        starts.append(piece.member)
+    if last and not last.whole and not again:
+        deflater = zlib.compressobj(wbits=container.GZIP)
+        file.seek(last.member)
+        file.write(deflater.compress(last.data) + deflater.flush())
+        file.truncate()
+    return Position(starts[-3:][0])
+
+
+def _mend_plain(file: BinaryIO) -> Position:
+    start = file.seek(max(file.seek(0, 2) - LONGEST_LINE, 0))
+    tail = file.read()
+    if tail.endswith(b"}") and tail[tail.rfind(b"\n") + 1 :].count(b',"crc":'):
+        file.write(b"\n")
+    else:
+        file.truncate(start + tail.rfind(b"\n") + 1)
+    file.flush()
+    return Position(0, start + max(tail.rfind(b'{"type":"gputui"', 0, max(tail.rfind(b'{"type":"frame"'), 0)), 0))

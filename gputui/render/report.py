@@ -1,0 +1,201 @@
+"""A recording's summary as lines and as JSON. The tables also serve the HTML page."""
+
+from typing import Any
+
+from gputui.events import FAULTS, Event
+from gputui.render import charts, formats, glyphs
+from gputui.render.spans import UNLIMITED, Line, rule, wrap
+from gputui.render.stacks import dump_lines, groups_json
+from gputui.render.table import Column, Elastic, Table
+from gputui.state import groups
+from gputui.state.history import downsample
+from gputui.state.summary import CardSummary, ProcessSummary, Summary
+
+PERCENTILES = (5, 50, 95)
+DATE = "%Y-%m-%d %H:%M:%S"
+MOST_EVENTS_SHOWN = 60
+
+
+def _decimal(value: float | None, digits: int, unit: str = "") -> str:
+    return formats.UNKNOWN if value is None else f"{value:.{digits}f}{unit}"
+
+
+def _energy(watt_hours: float | None) -> str:
+    return (
+        _decimal(watt_hours / 1000, 2, " kWh") if watt_hours and watt_hours >= 1000 else _decimal(watt_hours, 1, " Wh")
+    )
+
+
+def _sum(values: list[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return sum(known) if known else None
+
+
+def many_hosts(summary: Summary) -> bool:
+    return len({host for host, _ in summary.cards}) > 1
+
+
+def card_label(summary: Summary, card: CardSummary) -> str:
+    return f"{card.host}:{card.gpu.index}" if many_hosts(summary) else str(card.gpu.index)
+
+
+def headline(summary: Summary) -> str:
+    cards = list(summary.cards.values())
+    hosts = list(dict.fromkeys(card.host for card in cards))
+    facts = (
+        f"{formats.counted(len(cards), 'GPU')} on {', '.join(hosts) if len(hosts) <= 3 else f'{len(hosts)} nodes'}"
+        if cards
+        else "No GPU",
+        f"{formats.clock(summary.start, DATE)} for {formats.duration(summary.end - summary.start)}",
+        formats.counted(summary.samples, "sample"),
+        f"{_decimal(_sum([card.idle_hours for card in cards]), 2)} idle GPU-hours",
+        _energy(_sum([card.watt_hours for card in cards])),
+    )
+    return " · ".join(facts)
+
+
+def card_columns(summary: Summary) -> list[Column[CardSummary]]:
+    def percentile(share: int) -> Column[CardSummary]:
+        return Column(f"P{share}", lambda card: (formats.percent(card.percentile(share)), ""), worth=60)
+
+    return [
+        Column("GPU", lambda card: (card_label(summary, card), "bold")),
+        Column("NAME", lambda card: (formats.card_name(card.gpu.name), ""), right=False, worth=20),
+        Column("MEAN", lambda card: (formats.percent(card.util_mean), "util bold")),
+        *map(percentile, PERCENTILES),
+        Column("SM", lambda card: (formats.percent(card.sm.value), "sm"), worth=30),
+        Column("PEAK MEMORY", lambda card: (formats.used_of(card.memory_peak, card.gpu.memory_total), "memory")),
+        Column("IDLE", lambda card: (_decimal(card.idle_hours, 2, " h"), "")),
+        Column("ENERGY", lambda card: (_energy(card.watt_hours), "power")),
+    ]
+
+
+def process_columns(summary: Summary) -> list[Column[ProcessSummary]]:
+    hosts = [Column[ProcessSummary]("HOST", lambda row: (row.host, ""), right=False)] * many_hosts(summary)
+    return [
+        *hosts,
+        Column("PID", lambda row: (str(row.process.pid), "")),
+        Column("USER", lambda row: (row.process.user or "", ""), right=False, most=12, worth=30),
+        Column("GPU", lambda row: (groups.spans(row.gpus), "")),
+        Column("RANK", lambda row: ("" if row.process.rank is None else str(row.process.rank), ""), worth=40),
+        Column("FROM", lambda row: (formats.clock(row.start), ""), worth=20),
+        Column("FOR", lambda row: (formats.duration(row.end - row.start), "")),
+        Column("PEAK", lambda row: (formats.size(row.memory_peak), "memory")),
+        Column("GPU%", lambda row: (formats.number(row.share.value), "util")),
+        Column("CPU%", lambda row: (formats.number(row.cpu.value), ""), worth=50),
+    ]
+
+
+def listed_processes(summary: Summary) -> list[ProcessSummary]:
+    return sorted(summary.processes.values(), key=lambda row: (row.start, row.host, row.process.pid))
+
+
+def event_text(summary: Summary, event: Event) -> str:
+    lasted = f" (after {formats.duration(event.seconds)})" if event.seconds and event.kind != "gap" else ""
+    return f"{event.host}: " * many_hosts(summary) + event.text + lasted
+
+
+def with_new_stacks(events: list[Event]) -> set[int]:
+    """The stalls whose stacks are not those of the stall before."""
+    found, before = set(), None
+    for at, event in enumerate(events):
+        stacks = [(dump.pid, [call.place for call in dump.main]) for dump in event.dumps if dump.worker_of is None]
+        if event.kind == "stall" and stacks and stacks != before:
+            found.add(at)
+            before = stacks
+    return found
+
+
+def _event_lines(summary: Summary, width: int) -> list[Line]:
+    events = summary.events
+    if len(events) > MOST_EVENTS_SHOWN:
+        chosen = set(
+            sorted(range(len(events)), key=lambda at: (events[at].kind not in FAULTS, -at))[:MOST_EVENTS_SHOWN]
+        )
+        events = [event for at, event in enumerate(events) if at in chosen]
+    lines: list[Line] = []
+    stacked = with_new_stacks(events)
+    for at, event in enumerate(events):
+        first, *more = wrap(event_text(summary, event), max(width - 26, 20), indent="")
+        kind = (f"{event.kind:9}", "bad bold" if event.kind in FAULTS else "muted")
+        lines += [[(f" {formats.clock(event.time, '%m-%d %H:%M:%S')}  ", "muted"), kind, *first]]
+        lines += [[(" " * 26, ""), *line] for line in more]
+        if at in stacked:
+            lines += [[("    ", ""), *line] for line in (*dump_lines(event.dumps, width - 4, all_threads=False), [])]
+    if left_out := summary.kinds.total() - len(events):
+        lines.append([(f" and {left_out:,} more: see `gputui export --csv --table events`", "muted")])
+    return lines or [[(" None.", "muted")]]
+
+
+def _chart_lines(summary: Summary, width: int) -> list[Line]:
+    cards = list(summary.cards.values())
+    ends = (formats.clock(summary.start), formats.clock(summary.end))
+
+    def values(name: str) -> list[float]:
+        series = summary.series(cards, name)
+        return downsample(series, -(-len(series) // (2 * charts.canvas_width(width))))
+
+    activity = [("SM activity", values("sm_active"), "sm"), ("Utilization", values("util"), "util")]
+    top = max(card.gpu.memory_total or card.memory_peak or 1 for card in cards)
+    memory = charts.chart([("Memory", values("memory_used"), "memory")], top, formats.size, ends, width, 6)
+    return [*charts.chart(activity, 100, formats.percent, ends, width, 8), *memory]
+
+
+def report_lines(summary: Summary, width: int) -> list[Line]:
+    page = min(width, 120)
+
+    def course(card: CardSummary, size: int) -> Line:
+        series = summary.series([card], "util")
+        merged = downsample(series, -(-len(series) // (2 * size)))
+        return [(glyphs.sparkline([merged[at * len(merged) // (2 * size)] for at in range(2 * size)]), "util")]
+
+    def heading(title: str) -> list[Line]:
+        return [[], rule([(title, "accent bold")], page)]
+
+    lines = wrap(headline(summary), width, "bold")
+    if summary.cards:
+        cards = Table(
+            [*card_columns(summary), Elastic("", course, 10, 30, worth=10)], list(summary.cards.values()), page
+        )
+        lines += [*heading("Utilization by GPU"), cards.heading(), *cards.lines()]
+        lines += [
+            *heading("Over time" + ", the mean of all GPUs" * (len(summary.cards) > 1)),
+            *_chart_lines(summary, page),
+        ]
+    if summary.processes:
+        command = Elastic[ProcessSummary](
+            "COMMAND", lambda row, _: [(formats.command(row.process.command), "")], 20, UNLIMITED
+        )
+        processes = Table([*process_columns(summary), command], listed_processes(summary), width)
+        lines += [*heading("Processes"), processes.heading(), *processes.lines()]
+        lines += [[(f" and {summary.processes_left_out:,} short ones", "muted")]] * bool(summary.processes_left_out)
+    return [*lines, *heading("Events"), *_event_lines(summary, width)]
+
+
+def _rounded(value: float | None, digits: int = 2) -> float | None:
+    return None if value is None else round(value, digits)
+
+
+def report_json(summary: Summary, warnings: list[str]) -> dict[str, Any]:
+    gpus = [
+        {"host": card.host, "index": card.gpu.index, "uuid": card.gpu.uuid, "name": card.gpu.name}
+        | {"util_mean": _rounded(card.util_mean), "sm_active_mean": _rounded(card.sm.value)}
+        | {f"util_p{share}": card.percentile(share) for share in PERCENTILES}
+        | {"memory_peak": card.memory_peak, "memory_total": card.gpu.memory_total}
+        | {"idle_hours": _rounded(card.idle_hours, 6), "energy_wh": _rounded(card.watt_hours, 4)}
+        for card in summary.cards.values()
+    ]
+    processes = [
+        {"host": row.host, **{key: getattr(row.process, key) for key in ("pid", "user", "command", "rank", "job")}}
+        | {"gpus": sorted(row.gpus), "start": row.start, "end": row.end, "memory_peak": row.memory_peak}
+        | {"gpu_share_mean": _rounded(row.share.value), "cpu_mean": _rounded(row.cpu.value)}
+        for row in listed_processes(summary)
+    ]
+    events = [
+        {key: getattr(event, key) for key in ("time", "kind", "host", "text", "gpu", "pid", "seconds")}
+        | {"groups": groups_json(event.dumps)}
+        for event in summary.events
+    ]
+    span = {"start": summary.start, "end": summary.end, "samples": summary.samples}
+    lists = {"gpus": gpus, "processes": processes, "events": events, "event_counts": dict(summary.kinds)}
+    return {"version": 1, **span, **lists, "findings": [], "warnings": warnings}

@@ -1,0 +1,47 @@
+"""Answers requests from what a recording holds nearest to a moment."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from gputui import requests
+from gputui.errors import Failure
+from gputui.events import Event
+from gputui.recording.index import Index
+from gputui.recording.reader import Reader
+from gputui.requests import GpuDetails
+from gputui.stacks import Dumps, Profile
+from gputui.wire.lines import Message
+
+MOST_TRIED = 200
+
+
+def _nearest(reader: Reader, index: Index, kind: str, at: float) -> Iterator[Message]:
+    for mark in index.nearest(kind, at)[:MOST_TRIED]:
+        if message := next(reader.messages(mark.position), None):
+            yield message
+
+
+def answer(request: requests.Request[Any], reader: Reader, index: Index, at: float) -> Any:
+    host = request.host
+    match request:
+        case requests.ReadGpu():
+            for found in _nearest(reader, index, "gpu_details", at):
+                if isinstance(found, GpuDetails) and (found.host, found.gpu) == (host, request.gpu):
+                    return found
+            return GpuDetails(host, at, request.gpu)
+        case requests.DumpStacks():
+            pids = {target.pid for target in request.targets}
+            for found in _nearest(reader, index, "dumps", at):
+                if isinstance(found, Dumps | Event) and found.host == host:
+                    if not pids:
+                        return Dumps(host, found.time, found.dumps)
+                    if dumps := tuple(replace(dump, worker_of=None) for dump in found.dumps if dump.pid in pids):
+                        return Dumps(host, found.time, dumps)
+            raise Failure("The recording has no stack of this process." if pids else "The recording has no stacks.")
+        case requests.SampleStacks():
+            for found in _nearest(reader, index, "profile", at):
+                if isinstance(found, Profile) and (found.host, found.pid) == (host, request.target.pid):
+                    return replace(found, threads=tuple(t for t in found.threads if request.workers or not t.worker))
+            raise Failure("The recording has no profile of this process. Press d for its nearest stack.")
+    raise Failure("This is a recording: that needs the live process.")

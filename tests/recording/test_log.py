@@ -1,0 +1,138 @@
+import gzip
+import json
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+
+import pytest
+
+from tests.standin import GIB
+from tests.support import GPUTUI, answer
+from tests.terminal import eventually
+
+FAST = ("--interval", "0.1", "--stall-after", "1")
+MOVING = """
+    def spin():
+        for _ in range(10**5): pass
+"""
+NOTEBOOK = "exec(compile('time.sleep(600)', '/env/site-packages/ipykernel/kernelapp.py', 'exec'))"
+
+
+def messages(path, kind):
+    with suppress(OSError, EOFError):
+        found = map(json.loads, gzip.decompress(path.read_bytes()).splitlines())
+        return [message for message in found if kind in (message["type"], message.get("kind"))]
+    return []
+
+
+@pytest.fixture
+def log(tmp_path):
+    return tmp_path / "night.jsonl.gz"
+
+
+@pytest.fixture
+def recorder(spawn, log):
+    def start(*arguments):
+        process = spawn(*GPUTUI, "--log", log, *FAST, *arguments)
+        eventually(lambda: len(messages(log, "frame")) > 2)
+        return process
+
+    return start
+
+
+def test_the_default_name_and_what_the_file_never_holds(gputui, machine, job, tmp_path):
+    machine.run_on(0, {job("--token", "SECRET", setup="key = 'SEC' + 'RET'", PRIVATE="SECRET").pid: GIB})
+    assert gputui("--log", "--duration", "2", "--stack-every", "0.2", *FAST, SLURM_JOB_ID="4821").returncode == 0
+    (path,) = tmp_path.glob(f"gputui-{os.uname().nodename.split('.')[0]}-2*-job4821.jsonl.gz")
+    assert b"SECRET" not in gzip.decompress(path.read_bytes())
+    assert messages(path, "dumps")[0]["dumps"][0]["threads"][0]["calls"][0]["source"] == "time.sleep(600)"
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL], ids=str)
+def test_any_ending_leaves_a_whole_file_to_which_a_requeued_job_appends(recorder, gputui, log, ending):
+    process = recorder()
+    process.send_signal(ending)
+    assert process.wait(10) == (-9 if ending == signal.SIGKILL else 0)
+    before = messages(log, "frame")
+    assert gputui("--log", log, "--duration", "0.3", *FAST).returncode == 0
+    assert len(after := messages(log, "frame")) > len(before) > 2 and after[: len(before)] == before
+
+
+@pytest.mark.parametrize(("util", "sm"), [(0, 0), (100, 1)], ids=["idle", "busy but empty"])
+def test_a_stall_is_stored_with_its_line_and_ends_when_work_goes_on(recorder, gputui, machine, job, log, util, sm):
+    pid = job().pid
+    machine.run_on(0, {pid: GIB})
+    recorder("--no-stack-samples")
+    machine.run_on(0, {pid: GIB}, util, sm)
+    eventually(lambda: messages(log, "stall"))
+    machine.run_on(0, {pid: GIB})
+    eventually(lambda: messages(log, "resume"))
+    stall = next(event for event in answer(gputui("report", log, "--json"))["events"] if event["kind"] == "stall")
+    assert stall["groups"][0]["frames"][0].items() >= {"file": "train.py", "line": 4}.items()
+    assert "time.sleep(600)" in gputui("report", log).stdout
+    assert not messages(log, "dumps")
+
+
+@pytest.mark.parametrize(
+    ("then", "kind"), [("while True:\n" + "    spin()\n" * 50, "pause"), (NOTEBOOK, "idle")], ids=["moving", "notebook"]
+)
+def test_what_is_no_stall(recorder, machine, job, log, then, kind):
+    pid = job(setup=MOVING, then=then).pid
+    machine.run_on(0, {pid: GIB})
+    machine.run_on(1, {job(name="never_busy.py").pid: GIB}, 0, 0)
+    recorder()
+    machine.run_on(0, {pid: GIB}, 0, 0)
+    assert [event["pid"] for event in eventually(lambda: messages(log, kind))] == [pid]
+    assert not messages(log, "stall")
+
+
+def test_starts_exits_faults_and_suspended_time_are_events(recorder, machine, job, log):
+    process = recorder()
+    for change, kind in (
+        (lambda: machine.run_on(0, {job().pid: GIB}), "start"),
+        (lambda: machine.set(0, Compute=()), "exit"),
+        (lambda: machine.set(0, CurrentClocksEventReasons=0x40), "throttle"),
+        (lambda: machine.set(1, Events=48), "xid"),
+        (lambda: machine.set(1, {"*": "!15"}), "lost"),
+        (lambda: [process.send_signal(signal.SIGSTOP), time.sleep(2.5), process.send_signal(signal.SIGCONT)], "gap"),
+    ):
+        change()
+        eventually(lambda kind=kind: messages(log, kind), lambda kind=kind: kind)
+
+
+def test_run_records_for_as_long_as_the_job_and_keeps_its_status(gputui, log):
+    childless = "import os, time; time.sleep(1); print(open(f'/proc/self/task/{os.getpid()}/children').read()); exit(7)"
+    result = gputui("run", "--log", log, *FAST, "--", sys.executable, "-c", childless)
+    assert (result.returncode, result.stdout, result.stderr) == (7, "\n", "")
+    assert len(messages(log, "frame")) >= 3
+
+
+@pytest.mark.parametrize(("path", "reason"), [("/dev/full", "No space left"), ("no/such/file", "No such file")])
+def test_a_file_that_cannot_be_written_never_touches_the_job(gputui, path, reason):
+    result = gputui("run", "--log", path, "--", "echo", "trained")
+    assert (result.returncode, result.stdout) == (0, "trained\n") and reason in result.stderr
+    assert gputui("--log", path).returncode == 1
+
+
+def test_a_hung_file_system_is_reported_and_never_touches_the_job(gputui, log, tmp_path):
+    hang = "import os, time, gputui.recording.recorder as r\nos.pwrite = lambda *_: time.sleep(600)\nr.HUNG_AFTER = 1"
+    (tmp_path / "sitecustomize.py").write_text(hang)
+    result = gputui("run", "--log", log, "--", "echo", "trained", PYTHONPATH=str(tmp_path))
+    assert (result.returncode, result.stdout) == (0, "trained\n") and "not responding" in result.stderr
+
+
+def test_l_records_from_the_screen_and_replay_follows_the_file(screen, machine, tmp_path):
+    live = screen()
+    live.shows("free")
+    live.type("l")
+    live.shows("REC")
+    (path,) = tmp_path.glob("*.gz")
+    eventually(lambda: messages(path, "frame"))
+    replay = screen("replay", path, "--follow")
+    replay.shows("REPLAY", "31°")
+    machine.set(0, {"Temperature.0": 77})
+    replay.shows("77°")
+    live.type("l")
+    live.shows("Saved")

@@ -1,0 +1,101 @@
+import io
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from gputui.events import Event
+from gputui.state.stalls import Lulls
+from gputui.state.summary import BUCKETS, Summary
+from tests import frames
+from tests.frames import NOW, busy_gpu, frame, process
+from tests.recordings import night, write
+from tests.standin import GIB
+from tests.support import answer
+
+VERSION_1 = Path(__file__).parents[1] / "samples/version-1.jsonl.gz"  # a job that deadlocks on an H100; never remake it
+
+
+@pytest.fixture
+def hour(tmp_path):
+    """Half an hour at 80% and 600 W, a day's gap, and half an hour idle at 100 W."""
+    user = [process(7, 0, command="=cmd|' /C calc'!A0, <script>\x1b")]
+    busy = (frame([busy_gpu(0, util=80, power=600.0)], user, time=NOW + 10 * n) for n in range(180))
+    idle = (frame([busy_gpu(0, util=0, power=100.0, memory_used=GIB)], time=NOW + 86400 + 10 * n) for n in range(180))
+    return write(tmp_path / "hour.gz", [*busy, *idle], interval=10.0)
+
+
+def test_figures_leave_the_gap_out(gputui, hour):
+    found = answer(gputui("report", hour, "--json"))
+    figures = {
+        "util_mean": 40,
+        "util_p5": 0,
+        "util_p95": 80,
+        "memory_peak": 61 * GIB,
+        "idle_hours": 0.5,
+        "energy_wh": 350,
+    }
+    assert found["gpus"][0].items() >= figures.items()
+    assert (found["start"], found["samples"], found["processes"][0]["end"]) == (NOW, 360, NOW + 1790)
+
+
+def test_text(gputui, tmp_path, snapshot):
+    snapshot("report", gputui("report", write(tmp_path / "a.gz", night())).stdout)
+
+
+def test_html_is_self_contained_and_other_peoples_text_stays_text(gputui, hour, tmp_path):
+    assert gputui("report", hour, "--html", "out.html").returncode == 0
+    page = (tmp_path / "out.html").read_text()
+    assert "&lt;script&gt;\\x1b" in page and "<svg" in page
+    assert not [mark for mark in ("<script", "src=", "href=", "url(") if mark in page]
+    assert gputui("report", hour, "--html", hour).returncode == 1
+
+
+def test_csv_opens_in_pandas_and_holds_no_formula(gputui, hour):
+    import pandas
+
+    table = pandas.read_csv(io.StringIO(gputui("export", hour, "--csv").stdout))
+    assert (len(table), table["util"].mean(), table["sm_active"].dtype.kind) == (360, 40, "f")
+    processes = pandas.read_csv(io.StringIO(gputui("export", hour, "--csv", "--table", "processes").stdout))
+    assert processes["command"][0] == "'=cmd|' /C calc'!A0, <script>\\x1b"
+
+
+def test_tensorboard_reads_the_export(gputui, hour, tmp_path):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    assert gputui("export", hour, "--tensorboard", "board").returncode == 0
+    points = EventAccumulator(str(tmp_path / "board/node17")).Reload().Scalars("gpu0/util")
+    assert [(point.step, point.wall_time, point.value) for point in points[179:181]] == [
+        (179, NOW + 1790, 80),
+        (180, NOW + 86400, 0),
+    ]
+
+
+def test_a_version_1_file_opens_whole(gputui):
+    found = answer(gputui("report", VERSION_1, "--json"))
+    stall = next(event for event in found["events"] if event["kind"] == "stall")
+    assert found["warnings"] == [] and found["samples"] > 20 and found["gpus"][0]["memory_peak"] > GIB
+    assert "deadlock.py" in [call["file"] for call in stall["groups"][0]["frames"]]
+
+
+def test_a_summary_does_not_grow_with_the_recording():
+    summary = Summary(1.0)
+    for second in range(0, 10**6, 100):
+        summary.add(frame([busy_gpu(0)], [process(second, 0)], time=NOW + second))
+        summary.add_event(Event("a", NOW + second, "start"))
+    series = summary.series(list(summary.cards.values()), "util")
+    assert BUCKETS / 2 <= len(series) <= BUCKETS + 1 and not any(map(math.isnan, series))
+    assert len(summary.processes) <= 2000 and len(summary.events) == 500
+
+
+def test_looks_at_a_stall_back_off():
+    lulls, looks = Lulls(30), []
+    idle = replace(frames.training(), gpus=tuple(map(frames.gpu, range(8))))
+    for second in range(20_000):
+        lulls.update(idle if second else frames.training(), second)
+        for lull in lulls.current.values():
+            if second >= lull.due:
+                looks.append(second - 1)
+                lulls.settle(lull, "stall", second)
+    assert looks[:4] == [30, 60, 120, 240] and looks[-1] - looks[-2] == 3600

@@ -1,0 +1,68 @@
+from dataclasses import replace
+
+import pytest
+
+from gputui.requests import SendSignal
+from gputui.sources.replay import ReplaySource
+from gputui.ui.replay_feed import ReplayFeed
+from tests import frames
+from tests.frames import NOW
+from tests.recordings import night, write
+from tests.terminal import eventually
+from tests.ui.rig import Rig
+
+
+def replay(path):
+    source = ReplaySource(path, start=1e-9)
+    source.paused = True
+    return reaches(Rig(feed=ReplayFeed(source)), 0)
+
+
+def second(rig):
+    moment = rig.settle().monitor.context.feed.moment
+    return moment and moment.frame.time - NOW
+
+
+def reaches(rig, wanted):
+    eventually(lambda: second(rig) == wanted, rig.text)
+    return rig
+
+
+@pytest.fixture(params=["a.gz", "a.jsonl"])
+def rig(tmp_path, request):
+    opened = replay(write(tmp_path / request.param, night()))
+    yield opened
+    opened.monitor.close()
+
+
+def test_seeking(rig):
+    for key, wanted in (("]", 10), ("9", 599), ("[", 589), ("{", 400), ("0", 0), ("}", 400)):
+        reaches(rig.press(key), wanted)
+
+
+def test_playing_fast_reaches_the_end(rig):
+    assert "REPLAY END" in reaches(rig.press(*">" * 9), 599).text()
+
+
+def test_d_shows_the_stack_recorded_nearest(rig, snapshot):
+    assert "recorded at 04:01:40" in rig.press("d").text()
+    assert "recorded at 04:06:40" in reaches(rig.press("}"), 400).text()
+    snapshot("replay-120x40", rig.press("D").text())
+
+
+def test_a_recording_cannot_be_signalled(rig):
+    assert "no process to signal" in rig.press("K").text()
+
+
+def test_a_clock_that_went_back(tmp_path):
+    again = (replace(frames.training(n), time=NOW - 3600 + n) for n in range(50))
+    rig = replay(write(tmp_path / "a.gz", [*map(frames.training, range(50)), *again]))
+    reaches(reaches(rig.press("9"), -3551).press("0"), 0).monitor.close()
+
+
+def test_the_live_screen_goes_back_and_returns():
+    rig = Rig(*map(frames.training, range(30)), frames.sick(30), *map(frames.sick, range(31, 43)))
+    assert [second(rig.press(key)) for key in "[[]"] == [40, 35, 40]
+    assert "PAUSED" in rig.feed(frames.sick(43)).text()
+    assert "GPU 0 fails: lost" in rig.press("{").text() and second(rig) == 30
+    assert second(rig.press("escape")) == 43 and rig.asked(SendSignal) == []
