@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
 from gputui.model import Process
+from gputui.series import Logdirs, Scalars, ScalarUpdate, View
 from gputui.stacks import Dumps, Profile
 
 Answer = TypeVar("Answer")
@@ -94,3 +95,24 @@ class SampleStacks(Request[Profile]):
     target: Target
     seconds: float = 1.0
     workers: bool = False
+
+
+@dataclass(frozen=True)
+class FindLogdirs(Request[Logdirs]):
+    target: Target
+
+
+@dataclass(frozen=True)
+class ReadScalars(Request[Scalars]):
+    """Answers at once with what is loaded so far."""
+
+    folder: str
+    view: View
+
+
+@dataclass(frozen=True)
+class TailScalars(Request[ScalarUpdate]):
+    """The points written since the last request with this `reader`, thinned where there are many."""
+
+    folder: str
+    reader: str

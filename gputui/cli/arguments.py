@@ -1,6 +1,7 @@
 """Every command and flag."""
 
 import argparse
+import os
 from collections.abc import Callable, Sequence
 from typing import NoReturn, TypeVar
 
@@ -40,6 +41,10 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _absolute(path: str) -> str:
+    return os.path.abspath(os.path.expanduser(path))
+
+
 DURATION, INTERVAL, SIZE = map(_checked, (units.parse_duration, units.parse_interval, units.parse_size))
 WORDS, COUNT = _checked(_words), _checked(_count)
 
@@ -65,6 +70,13 @@ def build_parser() -> Parser:
     free.add_argument("--uuid", action="store_true", help="always print UUIDs")
     _add_profiling_commands(command)
     _add_recording_commands(command)
+    scalars = command("scalars", "print TensorBoard scalars").add_argument
+    scalars("logdir", metavar="LOGDIR")
+    scalars("--tag", dest="tags", action="append", metavar="GLOB", help="only these tags; may be repeated")
+    scalars("--run", dest="runs", action="append", metavar="GLOB", help="only these runs; may be repeated")
+    scalars("--follow", action="store_true", help="go on printing points as they are written")
+    scalars("--csv", action="store_true", help="print every point as CSV")
+    scalars("--all-points", action="store_true", help="with --csv, also those that a resumed run wrote again")
     command("doctor", "say what works on this machine, and how to mend what doesn't")
     return parser
 
@@ -116,6 +128,7 @@ def _add_sampling_flags(add: Callable[..., object], unset: object = None) -> Non
         help="only these indices, UUIDs or bus ids",
     )
     add("--interval", type=INTERVAL, default=unset, metavar="T", help="time between samples (default 1s)")
+    add("--logdir", type=_absolute, default=unset, metavar="DIR", help="TensorBoard scalars to show or record")
 
 
 def _add_look_flags(add: Callable[..., object], unset: object = None) -> None:

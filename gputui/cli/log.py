@@ -27,7 +27,9 @@ def run(arguments: Namespace, began: Callable[[Callable[[], None]], None] | None
         first = source.snapshot()
         if first.gpus and not narrow(first, arguments.ids).gpus:
             raise Failure(narrow(first, arguments.ids).error or "")
-        options = FlightOptions(arguments.stall_after, None if arguments.no_stack_samples else arguments.stack_every)
+        options = FlightOptions(
+            arguments.stall_after, None if arguments.no_stack_samples else arguments.stack_every, arguments.logdir
+        )
         with closing(Recorder(source, path, options, output.tell)) as recorder:
             if first.error:
                 output.tell(f"{first.error} Recording the host and your Python processes meanwhile.")

@@ -13,6 +13,7 @@ from gputui.errors import Failure
 
 def main(argv: Sequence[str] | None = None) -> int:
     output.prepare()
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # or NumPy starts a thread for each core. Jobs get the original
     try:
         arguments = parse(sys.argv[1:] if argv is None else argv)
         status: int = importlib.import_module(f"gputui.cli.{arguments.command}").run(arguments)

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import select
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -37,6 +38,14 @@ def write(text: str) -> None:
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise Failure(f"Cannot write the output: {error.strerror}.") from None
+
+
+def pause(seconds: float) -> None:
+    """Ends early, as a write would, if the reader of a pipe has gone."""
+    poller = select.poll()
+    poller.register(sys.stdout, select.POLLERR)
+    if poller.poll(seconds * 1000):
+        raise BrokenPipeError
 
 
 def write_json(value: Any) -> None:

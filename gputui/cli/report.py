@@ -11,6 +11,7 @@ from gputui.events import Event
 from gputui.model import Frame
 from gputui.recording.reader import Reader
 from gputui.render import report, report_html
+from gputui.series import ScalarUpdate
 from gputui.state.summary import Summary
 from gputui.wire.lines import Header
 
@@ -26,6 +27,8 @@ def run(arguments: Namespace) -> int:
             summary.add(message)
         elif isinstance(message, Event):
             summary.add_event(message)
+        elif isinstance(message, ScalarUpdate):
+            summary.add_scalars(message)
         elif isinstance(message, Header):
             summary.interval = message.interval
     if not summary.samples:

@@ -32,6 +32,7 @@ def run(arguments: Namespace, first_panel: Callable[[Context], Panel] | None = N
     colors = theme.colors if output.wants_color() else {}
 
     with closing(Monitor(feed, Listing(settings.sort, tree=settings.tree), _demo)) as monitor:
+        monitor.context.logdir = arguments.logdir
         if first_panel:
             monitor.show(first_panel(monitor.context))
         if warnings := (*settings.warnings, *theme.warnings):

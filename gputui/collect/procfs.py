@@ -92,6 +92,16 @@ def _listing(folder: str) -> list[str]:
         return []
 
 
+def inner_pid(pid: int) -> str:
+    """As the process knows itself, which in a container is another number."""
+    return (status_field(pid, "NSpid") or str(pid)).split()[-1]
+
+
+def children(pid: int) -> list[int]:
+    lists = (read(f"/proc/{pid}/task/{thread}/children") or b"" for thread in _listing(f"/proc/{pid}/task"))
+    return [int(child) for found in lists for child in found.split()]
+
+
 def thread_ticks(pid: int) -> dict[int, int]:
     stats = {name: parse_stat(read(f"/proc/{pid}/task/{name}/stat") or b"") for name in _listing(f"/proc/{pid}/task")}
     return {int(name): found.cpu_ticks for name, found in stats.items() if found}

@@ -41,8 +41,7 @@ def _is_report(path: str) -> bool:
 
 def _search(pid: int) -> str | None:
     """A forked child has its parent's report open too."""
-    inner_pid = (procfs.status_field(pid, "NSpid") or str(pid)).split()[-1]
-    mine = f'{{"pid": {inner_pid},'.encode()
+    mine = f'{{"pid": {procfs.inner_pid(pid)},'.encode()
     paths = (path for path, target in procfs.open_files(pid).items() if REPORT_NAME in target)
     return next((path for path in paths if (procfs.read(path) or b"").startswith(mine)), None)
 

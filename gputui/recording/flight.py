@@ -28,6 +28,7 @@ LOOK_GAPS = (0.23, 0.41, 0.67)  # uneven, so that a loop with a steady beat is n
 class FlightOptions:
     stall_after: float = 30.0
     stack_every: float | None = 60.0
+    logdir: str | None = None
 
 
 class FlightRecorder:

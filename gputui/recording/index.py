@@ -6,10 +6,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gputui.events import Event
-from gputui.model import Frame
 from gputui.recording.container import Position
 from gputui.recording.reader import Reader
-from gputui.wire.lines import Decoder, Header
+from gputui.wire.lines import NAMES, Decoder, Header
 
 _START = re.compile(rb'\{"type":"(\w+)","host":"(?:[^"\\]|\\.)*","time":(\d{1,12}(?:\.\d+)?)[,}]')
 BACKWARDS = 2.0  # hosts' clocks differ a little; more than this is a jump
@@ -56,7 +55,7 @@ class Index:
                 if isinstance(message, Header):
                     self._header, self._last = position, position
                     continue
-                kind, time = "frame" if isinstance(message, Frame) else type(message).__name__.lower(), message.time
+                kind, time = NAMES[type(message)], message.time
                 if isinstance(message, Event):
                     self.events.append((time + self._shift, replace(message, dumps=())))
                     kind = "dumps" if message.dumps else ""

@@ -11,6 +11,7 @@ from gputui import background, files
 from gputui.errors import Failure
 from gputui.model import Frame
 from gputui.recording.flight import FlightOptions, FlightRecorder
+from gputui.recording.scalar_tap import ScalarTap
 from gputui.recording.writer import Writer
 from gputui.state import changes
 from gputui.wire.lines import Message
@@ -44,6 +45,7 @@ class Recorder:
         self._waiting: deque[background.Task[None]] = deque()
         self._trouble: str | None = None
         self._closed = False
+        self._tap: ScalarTap | None = None
         self._previous: dict[str, Frame] = {}
         self._flights: dict[str, FlightRecorder] = {}
 
@@ -56,6 +58,8 @@ class Recorder:
         for event in changes.changes(self._previous.get(host), frame, interval):
             self.store(event)
         self._previous[host] = frame
+        if self._options.logdir and not self._tap:
+            self._tap = ScalarTap(self._source, host, self._options.logdir, self.store, self._report)
         if host not in self._flights:
             self._flights[host] = FlightRecorder(self._source, self._options, self.store)
         self._flights[host].add(frame)
@@ -82,6 +86,8 @@ class Recorder:
         self._trouble, self.failed = trouble, True
 
     def close(self) -> None:
+        if self._tap:
+            self._tap.close()
         self._closed = True
         try:
             self._disk.submit(self._writer.close).result(HUNG_AFTER / 2, self._hung)

@@ -1,12 +1,14 @@
 """A recording's summary as lines and as JSON. The tables also serve the HTML page."""
 
+import math
 from typing import Any
 
 from gputui.events import FAULTS, Event
-from gputui.render import charts, formats, glyphs
+from gputui.render import charts, formats, glyphs, scalars
 from gputui.render.spans import UNLIMITED, Line, rule, wrap
 from gputui.render.stacks import dump_lines, groups_json
 from gputui.render.table import Column, Elastic, Table
+from gputui.series import Series
 from gputui.state import groups
 from gputui.state.history import downsample
 from gputui.state.summary import CardSummary, ProcessSummary, Summary
@@ -149,6 +151,12 @@ def report_lines(summary: Summary, width: int) -> list[Line]:
         merged = downsample(series, -(-len(series) // (2 * size)))
         return [(glyphs.sparkline([merged[at * len(merged) // (2 * size)] for at in range(2 * size)]), "util")]
 
+    def trend(series: Series, size: int) -> Line:
+        values, low = summary.scalars[series.run, series.tag].values, float(series.least)
+        picked = (values[at * len(values) // (2 * size)] for at in range(2 * size))
+        shares = ((value - low) / (float(series.greatest) - low or 1) * 100 for value in picked)
+        return [(glyphs.sparkline([share if math.isfinite(share) else math.nan for share in shares]), "accent")]
+
     def heading(title: str) -> list[Line]:
         return [[], rule([(title, "accent bold")], page)]
 
@@ -169,11 +177,19 @@ def report_lines(summary: Summary, width: int) -> list[Line]:
         processes = Table([*process_columns(summary), command], listed_processes(summary), width)
         lines += [*heading("Processes"), processes.heading(), *processes.lines()]
         lines += [[(f" and {summary.processes_left_out:,} short ones", "muted")]] * bool(summary.processes_left_out)
+    if rows := [found.series for _, found in sorted(summary.scalars.items())]:
+        columns = [*scalars.name_columns(page), *scalars.figure_columns(summary.end)[:-1]]
+        table = Table([*columns, Elastic("", trend, 10, 20, worth=10), scalars.FLAWS], rows, page)
+        lines += [*heading("Scalars"), table.heading(), *table.lines()]
     return [*lines, *heading("Events"), *_event_lines(summary, width)]
 
 
 def _rounded(value: float | None, digits: int = 2) -> float | None:
     return None if value is None else round(value, digits)
+
+
+def _finite(value: float | str) -> float | None:
+    return None if isinstance(value, str) else value
 
 
 def report_json(summary: Summary, warnings: list[str]) -> dict[str, Any]:
@@ -196,6 +212,12 @@ def report_json(summary: Summary, warnings: list[str]) -> dict[str, Any]:
         | {"groups": groups_json(event.dumps)}
         for event in summary.events
     ]
+    series = [
+        {key: getattr(found.series, key) for key in ("run", "tag", "count", "not_finite")}
+        | {"step": found.series.last.step, "last": _finite(found.series.last.value)}
+        | {"least": _finite(found.series.least), "greatest": _finite(found.series.greatest)}
+        for _, found in sorted(summary.scalars.items())
+    ]
     span = {"start": summary.start, "end": summary.end, "samples": summary.samples}
     lists = {"gpus": gpus, "processes": processes, "events": events, "event_counts": dict(summary.kinds)}
-    return {"version": 1, **span, **lists, "findings": [], "warnings": warnings}
+    return {"version": 1, **span, **lists, "scalars": series, "findings": [], "warnings": warnings}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gputui.events import FAULTS
-from gputui.render import formats, report
+from gputui.render import formats, report, scalars
 from gputui.render.spans import Line
 from gputui.render.stacks import dump_lines
 from gputui.render.table import Column
@@ -90,6 +90,27 @@ def _card_charts(summary: Summary, card: CardSummary) -> str:
     )
 
 
+def _scalars(summary: Summary) -> str:
+    found = [series for _, series in sorted(summary.scalars.items())]
+    columns = [*scalars.name_columns(0), *scalars.figure_columns(summary.end)[:-1]]
+    columns.append(Column("", lambda series: (f"{series.not_finite} NaN or inf" * bool(series.not_finite), "bad bold")))
+    charts = (
+        chart(
+            [(f"{each.series.run} {each.series.tag}", each.values, "accent")],
+            (float(each.series.least), float(each.series.greatest)),
+            scalars.axis_label,
+            (f"step {each.points[0].step}", str(each.series.last.step)),
+        )
+        for each in found
+        if each.points and each.series.not_finite < each.series.count
+    )
+    return (
+        f'{_table(columns, (each.series for each in found))}<div class="charts">{"".join(charts)}</div>'
+        if found
+        else ""
+    )
+
+
 def _events(summary: Summary) -> str:
     stacked = report.with_new_stacks(summary.events)
     rows = (
@@ -113,6 +134,7 @@ def page(summary: Summary, warnings: Sequence[str], light: dict[str, str], dark:
         "Utilization by GPU": _table(report.card_columns(summary), summary.cards.values()),
         "Over time": "".join(_card_charts(summary, card) for card in summary.cards.values()),
         "Processes": _table([*report.process_columns(summary), command], report.listed_processes(summary)),
+        "Scalars": _scalars(summary),
         "Events": _events(summary),
     }
     return (

@@ -103,3 +103,15 @@ def rule(title: Line, width: int, note: Line | None = None) -> Line:
     if line_cells(left) + line_cells(right) > width:
         right = []
     return [*left, ("─" * (width - line_cells(left) - line_cells(right)), "faint"), *right]
+
+
+def put(line: Line, x: int, mark: Span, over_blank_only: bool = False) -> Line:
+    """Replaces one cell of a line whose letters take a cell each."""
+    line = [*line, (" " * max(x + 1 - line_cells(line), 0), "")]
+    for at, (text, style) in enumerate(line):
+        if x < len(text):
+            if over_blank_only and text[x] not in " \u2800":
+                break
+            return [*line[:at], (text[:x], style), mark, (text[x + 1 :], style), *line[at + 1 :]]
+        x -= len(text)
+    return line

@@ -2,23 +2,36 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from gputui import background, requests
-from gputui.collect import ranks, spying, targets
+from gputui.collect import logdirs, ranks, spying, targets
 from gputui.errors import Failure
 from gputui.model import Frame
+from gputui.series import ScalarUpdate
 from gputui.stacks import Dumps
+
+if TYPE_CHECKING:
+    from gputui.scalars.watching import Watchers
 
 T = TypeVar("T")
 
 PROC_DEADLINE = 3.0
+TAIL_DEADLINE = 600.0
 LONGEST_WINDOW = 60.0
 
 
 def _in_time(read: Callable[[], T], deadline: float = PROC_DEADLINE) -> T:
     late = "The process does not answer: it may be stuck in the kernel, waiting for a disk or the network."
     return background.start(read).result(deadline, late)
+
+
+@cache
+def _watchers() -> "Watchers":
+    from gputui.scalars.watching import Watchers
+
+    return Watchers()
 
 
 def answer(request: requests.Request[Any], recent_frame: Callable[[], Frame]) -> Any:
@@ -39,6 +52,14 @@ def answer(request: requests.Request[Any], recent_frame: Callable[[], Frame]) ->
                 frame = recent_frame()
                 members = _in_time(lambda: ranks.members(frame, request.workers))
             return Dumps(host, round(time.time(), 3), spying.dump_all(host, members, request.native, request.locals))
+        case requests.FindLogdirs():
+            return _in_time(lambda: logdirs.find(request.target), 10)
+        case requests.ReadScalars():
+            return _watchers().look(request.folder, request.view)
+        case requests.TailScalars():
+            reading = background.start(lambda: _watchers().tail(request.folder, request.reader))
+            new = reading.result(TAIL_DEADLINE, f"{request.folder} is not responding.")
+            return ScalarUpdate(host, round(time.time(), 3), new)
         case requests.SampleStacks():
             seconds = min(max(request.seconds, 0.1), LONGEST_WINDOW)
             return _in_time(lambda: spying.sample(host, request.target, seconds, request.workers), seconds + 30)

@@ -1,8 +1,10 @@
 """Answers requests from what a recording holds nearest to a moment."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
 
 from gputui import requests
 from gputui.errors import Failure
@@ -10,8 +12,12 @@ from gputui.events import Event
 from gputui.recording.index import Index
 from gputui.recording.reader import Reader
 from gputui.requests import GpuDetails
+from gputui.series import Logdirs, ScalarUpdate
 from gputui.stacks import Dumps, Profile
-from gputui.wire.lines import Message
+from gputui.wire.lines import Decoder, Message
+
+if TYPE_CHECKING:
+    from gputui.scalars.store import Store
 
 MOST_TRIED = 200
 
@@ -22,9 +28,31 @@ def _nearest(reader: Reader, index: Index, kind: str, at: float) -> Iterator[Mes
             yield message
 
 
+@lru_cache(1)
+def _store(reader: Reader, index: Index, _count: int) -> "Store":
+    from gputui.scalars.store import Store
+
+    store, first = Store(), next(mark for mark in index.marks if mark.type == "scalars")
+    for _, line in reader.lines(first.position):
+        if b'"scalars"' in line[:24] and isinstance(update := reader.decode(Decoder(), line), ScalarUpdate):
+            for new in update.series:
+                store.add_recorded(new)
+    return store
+
+
 def answer(request: requests.Request[Any], reader: Reader, index: Index, at: float) -> Any:
     host = request.host
     match request:
+        case requests.FindLogdirs() | requests.ReadScalars():
+            if not (count := sum(mark.type == "scalars" for mark in index.marks)):
+                raise Failure("The recording has no scalars. Record with --logdir DIR to keep them.")
+            if isinstance(request, requests.FindLogdirs):
+                return Logdirs("recorded")
+            from gputui.scalars.views import look
+
+            now = at - index.parts[index.part_at(at)].shift
+            until = math.inf if at >= index.end else now
+            return replace(look(_store(reader, index, count), request.folder, request.view, until), time=now)
         case requests.ReadGpu():
             for found in _nearest(reader, index, "gpu_details", at):
                 if isinstance(found, GpuDetails) and (found.host, found.gpu) == (host, request.gpu):

@@ -6,10 +6,13 @@ from dataclasses import dataclass, field, replace
 
 from gputui.events import ROUTINE, Event
 from gputui.model import Frame, Gpu, Process
+from gputui.series import ScalarUpdate
 from gputui.state.changes import is_gap
+from gputui.state.scalar_summary import ScalarSummary
 
 BUCKETS = 480
 MOST_PROCESSES = 1000
+MOST_SERIES = 200
 MOST_EVENTS = 500  # of each kind
 MOST_WITH_STACKS = 50
 CHARTED = ("util", "sm_active", "memory_used")
@@ -80,12 +83,21 @@ class Summary:
         self.samples = 0
         self.cards: dict[tuple[str, int], CardSummary] = {}
         self.processes: dict[tuple[str, int, int | None], ProcessSummary] = {}
+        self.scalars: dict[tuple[str, str], ScalarSummary] = {}
         self.events: list[Event] = []
         self.kinds: Counter[str] = Counter()
         self.processes_left_out = 0
         self.bucket_seconds = interval
         self._origin = 0.0
         self._last: dict[str, float] = {}
+
+    def add_scalars(self, update: ScalarUpdate) -> None:
+        for new in update.series:
+            key = (new.run, new.tag)
+            self.scalars[key] = self.scalars.pop(key) if key in self.scalars else ScalarSummary(new)
+            self.scalars[key].add(new)
+            if len(self.scalars) > MOST_SERIES:
+                del self.scalars[next(iter(self.scalars))]  # the longest quiet
 
     def add_event(self, event: Event) -> None:
         self.kinds[event.kind] += 1

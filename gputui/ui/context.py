@@ -24,6 +24,7 @@ class Context:
         self.feed = feed
         self.clock = clock
         self.inbox = Inbox()
+        self.logdir: str | None = None
         self.dialog: Dialog | None = None
         self.notice: Notice | None = None
         self.copy: Callable[[str], None] = lambda _: None

@@ -12,6 +12,7 @@ from gputui.state.history import Moment
 from gputui.ui.context import Context
 from gputui.ui.cursor import Cursor
 from gputui.ui.footer import IN_A_REPLAY, footer
+from gputui.ui.job_progress import JobProgress
 from gputui.ui.panels.panel import Panel
 from gputui.ui.recording import Recording
 from gputui.ui.window import Window
@@ -24,11 +25,11 @@ SMALLEST = (30, 8)
 
 
 class Layout:
-    def __init__(self, context: Context, charts: Panel, recording: Recording) -> None:
+    def __init__(self, context: Context, charts: Panel, recording: Recording, progress: JobProgress) -> None:
         self.sortable: list[str] = []
         self._context = context
         self._charts = charts
-        self._recording = recording
+        self._recording, self._progress = recording, progress
         self._gpu_window, self._process_window = Window(), Window()
         self._lines: list[Line] = []
         self._hits: dict[int, Callable[[int], Hit]] = {}
@@ -68,7 +69,9 @@ class Layout:
         else:
             self._lines += [[(" No GPU", "warn bold")], *wrap(moment.frame.error or "", min(width, 110))[:5]]
             self._lines += [[(" Press ", ""), ("m", "accent bold"), (" to try gputui on a demo.", "")]] * demo
-        self._lines += gap if panel or height - len(self._lines) <= len(cursor.rows) + 1 else [[]]
+        progress = [line] if (line := self._progress.line()) and (gap or not panel) else []
+        self._lines += gap if panel or height - len(self._lines) <= len(cursor.rows) + 1 + len(progress) else [[]]
+        height -= len(progress)
         room, wanted = height - len(self._lines), max(len(cursor.rows), 1) + 1 + len(gap)
         if panel:
             listed = min(wanted, max(room // 4, 2))
@@ -77,6 +80,8 @@ class Layout:
         else:
             listed = room
         self._draw_processes(moment, cursor, width, listed - (len(gap) if panel and listed > 2 else 0))
+        self._lines += progress
+        height += len(progress)
         if panel:
             self._lines += [[]] * (height - room + listed - len(self._lines))
             self._draw_panel(moment, panel, width, height - len(self._lines) - 1)

@@ -12,6 +12,7 @@ from gputui.ui.context import Context
 from gputui.ui.cursor import Cursor, Subject
 from gputui.ui.dialogs import Prompt
 from gputui.ui.feed import Feed
+from gputui.ui.job_progress import JobProgress
 from gputui.ui.layout import Layout
 from gputui.ui.panels.details import DetailsPanel
 from gputui.ui.panels.environment import EnvironmentPanel
@@ -19,6 +20,7 @@ from gputui.ui.panels.flame import FlamePanel
 from gputui.ui.panels.help import HelpPanel
 from gputui.ui.panels.history import HistoryPanel
 from gputui.ui.panels.panel import FAR, Panel
+from gputui.ui.panels.scalars import ScalarsPanel
 from gputui.ui.panels.stack import RanksPanel, StackPanel
 from gputui.ui.panels.top import TopPanel
 from gputui.ui.recording import Recording
@@ -43,7 +45,8 @@ class Monitor:
         self.finished = False
         self._charts = HistoryPanel(self.context, Subject(""))
         self._recording = Recording(self.context)
-        self._layout = Layout(self.context, self._charts, self._recording)
+        self._progress = JobProgress(self.context)
+        self._layout = Layout(self.context, self._charts, self._recording, self._progress)
         self._home.start(self.context.inbox, self._arrived)
 
     def close(self) -> None:
@@ -102,6 +105,8 @@ class Monitor:
         self._recording.add(frames)
         if not feed.frozen and any(frame.host == feed.host for frame in frames):
             self._relist()
+            subject = self.cursor.subject
+            self._progress.tick(subject, bool(subject and subject.process and frames[-1].owns(subject.process)))
             if self.panel:
                 self.panel.tick()
 
@@ -128,6 +133,8 @@ class Monitor:
 
     def _open(self, kind: type[Panel]) -> None:
         subject = self.cursor.subject if kind.follows_selection else Subject("")
+        if kind is ScalarsPanel and self.context.feed.host:
+            subject = subject or Subject(self.context.feed.host)
         if subject and kind.needs_process and not subject.process:
             subject = self._enter_card(subject)
         if subject is None or (kind.needs_process and not subject.process):
@@ -194,6 +201,9 @@ class Monitor:
 
     def do_help(self) -> None:
         self._open(HelpPanel)
+
+    def do_scalars(self) -> None:
+        self._open(ScalarsPanel)
 
     def do_dump(self) -> None:
         self._open(StackPanel)

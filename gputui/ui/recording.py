@@ -45,7 +45,10 @@ class Recording:
         context = self._context
         path = os.path.abspath(default_name(context.feed.host or "gpus"))
         return Recorder(
-            context.feed.source, path, FlightOptions(), lambda text: context.inbox.post(partial(context.warn, text))
+            context.feed.source,
+            path,
+            FlightOptions(logdir=context.logdir),
+            lambda text: context.inbox.post(partial(context.warn, text)),
         )
 
     def _opened(self, recorder: "Recorder") -> None:

@@ -7,6 +7,7 @@ from gputui.errors import Failure
 from gputui.events import Event
 from gputui.model import Frame
 from gputui.requests import GpuDetails
+from gputui.series import ScalarUpdate
 from gputui.stacks import Dumps, Profile
 from gputui.wire import values
 
@@ -24,7 +25,7 @@ class Header:
             raise values.BadValue("the interval is out of range")
 
 
-Message = Header | Frame | GpuDetails | Event | Dumps | Profile
+Message = Header | Frame | GpuDetails | Event | Dumps | Profile | ScalarUpdate
 
 TYPES: dict[str, type] = {
     "gputui": Header,
@@ -33,6 +34,7 @@ TYPES: dict[str, type] = {
     "event": Event,
     "dumps": Dumps,
     "profile": Profile,
+    "scalars": ScalarUpdate,
 }
 NAMES = {cls: name for name, cls in TYPES.items()}
 

@@ -1,7 +1,7 @@
 """Converts the model's dataclasses to JSON values and back, checking each value against its annotation."""
 
 import dataclasses
-import math
+import sys
 import types
 import typing
 from collections.abc import Callable
@@ -112,12 +112,13 @@ def _loader(hint: Any) -> Converter:
 
 def _scalar(*kinds: type) -> Converter:
     accepted = {*kinds, int} if float in kinds else set(kinds)
+    largest_float = sys.float_info.max if str in kinds else LARGEST_NUMBER  # a scalar may be any number
 
     def convert(raw: Any, _previous: Any) -> Any:
         kind = type(raw)
         if kind not in accepted:
             raise BadValue(f"expected {kinds[0].__name__}")
-        if kind is not str and not (abs(raw) <= LARGEST_NUMBER and math.isfinite(raw)):
+        if kind is not str and not abs(raw) <= (largest_float if kind is float else LARGEST_NUMBER):
             raise BadValue("the number is out of range")
         return raw
 

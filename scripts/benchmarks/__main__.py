@@ -4,7 +4,7 @@ import argparse
 import compileall
 import importlib
 
-NAMES = ("screen", "stacks", "recording")
+NAMES = ("screen", "stacks", "recording", "scalars")
 
 
 def main() -> None:

@@ -7,6 +7,7 @@ import time
 import torch
 from torch import nn
 from torch.utils.data import DataLoader, Dataset
+from torch.utils.tensorboard import SummaryWriter
 
 VOCABULARY = 32_000
 
@@ -60,12 +61,19 @@ def main() -> None:
     loader = DataLoader(data, options.batch, shuffle=True, num_workers=options.workers, pin_memory=device == "cuda")
     model = Model(options.width, options.layers).to(device)
     optimizer = torch.optim.AdamW(model.parameters(), 3e-4)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(step / 40, (40 / (step + 1)) ** 0.5))
+    board = SummaryWriter(flush_secs=2)
     for step, tokens in enumerate(itertools.islice(loader, options.steps), 1):
         with torch.autocast(device, torch.bfloat16):
             loss = model(tokens.to(device, non_blocking=True))
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
+        schedule.step()
+        if step % 4 == 0:
+            board.add_scalar("train/loss", loss.item(), step)
+            board.add_scalar("train/lr", optimizer.param_groups[0]["lr"], step)
+            board.add_scalar("gpu/mem_allocated_MiB", torch.cuda.max_memory_allocated() / 2**20, step)
         if step % options.validate_every == 0:
             print(f"step {step} loss {loss.item():.3f} validation {validate(model, data, device, 4):.3f}", flush=True)
 

@@ -70,6 +70,9 @@ class Rig:
         return self
 
     def text(self, width=120, height=40):
+        for _ in range(2):  # a panel asks for what fits once it knows its size
+            self.monitor.draw(width, height)
+            self.settle()
         lines = self.monitor.draw(width, height)
         assert [line_cells(line) for line in lines] == [width] * height
         return "\n".join(plain(line).rstrip() for line in lines)

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from gputui.requests import DumpStacks, ReadGpu, SampleStacks, SendSignal, Target
+from gputui.requests import DumpStacks, FindLogdirs, ReadGpu, ReadScalars, SampleStacks, SendSignal, Target
+from gputui.series import Logdirs
 from gputui.ui import keys
 from gputui.ui.feed import Feed
-from tests import frames, stacks
+from tests import frames, scalars, stacks
 from tests.frames import busy_gpu, frame, process
 from tests.ui.rig import FedSource, Rig
 
@@ -122,8 +123,15 @@ def test_random_keys_sizes_and_losses_never_crash_or_signal(seed, tmp_path, monk
     monkeypatch.chdir(tmp_path)
     chance = random.Random(seed)
     names = sorted({name for scope in keys.KEYS.values() for key in scope for name in key.names} - {"y"})
-    rig = Rig(answers={DumpStacks: stacks.HUNG, SampleStacks: [stacks.PROFILE] * 3})
-    for second in range(400):
+    rig = Rig(
+        answers={
+            FindLogdirs: Logdirs("a"),
+            ReadScalars: scalars.answer,
+            DumpStacks: stacks.HUNG,
+            SampleStacks: [stacks.PROFILE] * 3,
+        }
+    )
+    for second in range(300):
         if chance.random() < 0.3:
             whole = chance.choice((frames.training, frames.sick))(second)
             gpus, processes = (

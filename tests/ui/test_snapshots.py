@@ -2,9 +2,20 @@ import pytest
 
 from gputui.config.themes import load_theme
 from gputui.render.glyphs import to_ascii
-from gputui.requests import DumpStacks, GpuDetails, ProcessDetails, ReadEnvironment, ReadGpu, ReadProcess, SampleStacks
+from gputui.requests import (
+    DumpStacks,
+    FindLogdirs,
+    GpuDetails,
+    ProcessDetails,
+    ReadEnvironment,
+    ReadGpu,
+    ReadProcess,
+    ReadScalars,
+    SampleStacks,
+)
+from gputui.series import Logdirs
 from gputui.ui.ink import Ink
-from tests import frames, stacks
+from tests import frames, scalars, stacks
 from tests.ui.rig import Rig
 
 READINGS = {
@@ -13,6 +24,8 @@ READINGS = {
     **{"link.generation": 5, "link.width": 16, "link.pcie_tx": 1e7, "link.pcie_rx": 2e7, "link.nvlink_tx": 9e10},
 }
 ANSWERS = {
+    FindLogdirs: Logdirs("/home/me/runs"),
+    ReadScalars: scalars.answer,
     DumpStacks: lambda request: stacks.ONE if request.targets else stacks.HUNG,
     SampleStacks: [stacks.PROFILE],
     ReadGpu: GpuDetails("node17", frames.NOW, 0, READINGS),
@@ -33,6 +46,9 @@ VIEWS = {
     "top": (frames.training, ("p",)),
     "flame": (frames.training, ("f", "down", "down")),
     "flame-zoomed": (frames.training, ("f", "down", "down", "right", "enter")),
+    "scalars": (frames.training, ("s", "right")),
+    "scalars-chart": (frames.training, ("s", "enter", "g", "left", "left")),
+    "scalars-time": (frames.training, ("s", "x")),
     "faults": (frames.sick, ()),
     "fault-details": (frames.sick, ("home", "enter")),
     "no-gpu": (lambda _: NO_DRIVER, ()),

@@ -1,5 +1,6 @@
 """What all panels have in common."""
 
+from collections.abc import Callable
 from typing import Generic
 
 from gputui.render.spans import Line
@@ -106,10 +107,14 @@ class Query(Generic[Answer]):
         self.error: str | None = None
         self.waiting = False
 
-    def ask(self, request: Request[Answer]) -> None:
+    def ask(self, request: Request[Answer], then: Callable[[Answer], None] = lambda _: None) -> None:
+        def done(answer: Answer) -> None:
+            self._set(answer, None)
+            then(answer)
+
         if not self.waiting:
             self.waiting = True
-            self._context.ask(request, lambda answer: self._set(answer, None), lambda error: self._set(None, error))
+            self._context.ask(request, done, lambda error: self._set(None, error))
 
     def _set(self, answer: Answer | None, error: str | None) -> None:
         self.answer, self.error, self.waiting = answer, error, False

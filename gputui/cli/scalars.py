@@ -1,0 +1,100 @@
+"""`gputui scalars`."""
+
+import os
+import time
+from argparse import Namespace
+from collections.abc import Callable, Iterable
+
+from gputui.cli import output
+from gputui.errors import Failure
+from gputui.render.csv_rows import cell
+from gputui.render.scalars import series_table, value_text
+from gputui.scalars import names, views
+from gputui.scalars.bulk import Array
+from gputui.scalars.folder import SOONEST, Folder
+from gputui.scalars.store import Store
+from gputui.scalars.watching import Tail
+from gputui.series import View
+from gputui.text import clean
+
+ROWS_AT_ONCE = 20_000
+
+
+def run(arguments: Namespace) -> int:
+    root = os.path.expanduser(arguments.logdir)
+    if not os.path.isdir(root):
+        raise Failure(f"{root} is a file. Name its folder." if os.path.exists(root) else f"There is no folder {root}.")
+    folder, wants_tag = Folder(root, _matcher(arguments.runs)), _matcher(arguments.tags)
+    store, tail = Store(), Tail(folder)
+    with output.progress() as show:
+        for update in folder.poll():
+            store.add(tail.unseen(update))
+            show(f"Reading {folder.progress:.0%}")
+    told = _tell_warnings(folder, set())
+    chosen = {run: [tag for tag in sorted(tags) if wants_tag(tag)] for run, tags in sorted(store.runs.items())}
+    if not any(chosen.values()) and not arguments.follow:
+        raise Failure(f"No scalars in {root}" + (" match." if arguments.runs or arguments.tags else "."))
+    if arguments.csv:
+        _write_csv(store, chosen, arguments.all_points)
+    else:
+        rows = [
+            series
+            for run, tags in chosen.items()
+            for tag in tags
+            if (series := views.describe(store, run, tag, View()))
+        ]
+        table = series_table(rows, time.time(), output.width())
+        output.write_lines([table.heading(), *table.lines()])
+    del store
+    try:
+        while arguments.follow:
+            output.pause(SOONEST)
+            for run, tag, points in tail.poll():
+                if wants_tag(tag):
+                    output.write(
+                        _csv([f"{cell(run)},{cell(tag)}"] * len(points), points)
+                        if arguments.csv
+                        else _text(run, tag, points)
+                    )
+            told = _tell_warnings(folder, told)
+    except KeyboardInterrupt:
+        pass  # the way to end following
+    return 0
+
+
+def _matcher(globs: list[str] | None) -> Callable[[str], bool]:
+    return lambda name: not globs or any(names.matches_glob(name, glob) for glob in globs)
+
+
+def _tell_warnings(folder: Folder, told: set[str]) -> set[str]:
+    for warning in folder.warnings.values():
+        if warning not in told:
+            output.tell(warning)
+    return set(folder.warnings.values())
+
+
+def _csv(leads: Iterable[str], points: Array) -> str:
+    return "".join(
+        f"{lead},{step},{at!r},{value!r}\n" for lead, (step, at, value, _) in zip(leads, points.tolist(), strict=True)
+    )
+
+
+def _text(run: str, tag: str, points: Array) -> str:
+    return "".join(
+        f" {clean(run)}  {clean(tag)}  {step}  {value_text(value)}\n" for step, _, value, _ in points.tolist()
+    )
+
+
+def _write_csv(store: Store, chosen: dict[str, list[str]], all_points: bool) -> None:
+    output.write("run,tag,step,wall_time,value\n")
+    hidden = 0
+    for run, tags in chosen.items():
+        leads = [f"{cell(run)},{cell(tag)}" for tag in tags]
+        hidden += sum(len(points) for tag in tags for _, points in store.parts(run, tag))
+        for points, numbers in store.in_written_order(run, tags, all_points):
+            hidden -= len(points)
+            for at in range(0, len(points), ROWS_AT_ONCE):
+                part = slice(at, at + ROWS_AT_ONCE)
+                output.write(_csv([leads[number] for number in numbers[part].tolist()], points[part]))
+    if hidden:
+        output.tell(f"{hidden:,} points are hidden, because their steps were written again. --all-points prints them.")

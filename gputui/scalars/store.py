@@ -1,0 +1,91 @@
+"""Every point of every series."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gputui.scalars.bulk import POINT, Array
+from gputui.scalars.event_file import Batch
+from gputui.scalars.folder import Update
+from gputui.series import NewPoints
+
+_RAW = f"V{POINT.itemsize}"  # NumPy copies plain bytes many times faster than records
+
+
+class Points:
+    """Grows in place. Arrays that it has given out stay as they were."""
+
+    def __init__(self) -> None:
+        self._held: Array = np.empty(0, _RAW)
+        self._count = 0
+
+    def extend(self, points: Array) -> None:
+        needed = self._count + len(points)
+        if needed > len(self._held):
+            larger = np.empty(needed * 3 // 2, _RAW)
+            larger[: self._count] = self._held[: self._count]
+            self._held = larger
+        self._held[self._count : needed] = points.view(_RAW)
+        self._count = needed
+
+    @property
+    def array(self) -> Array:
+        return self._held[: self._count].view(POINT)
+
+
+def chosen(points: Array, which: Any) -> Array:
+    picked: Array = points.view(_RAW)[which].view(POINT)
+    return picked
+
+
+def joined(parts: list[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate([part.view(_RAW) for part in parts]).view(POINT)
+
+
+def standing(steps: Array) -> Array:
+    """A point hides the points written before it at its step or later, as a resumed run means it to."""
+    kept: Array = np.append(steps[:-1] < np.minimum.accumulate(steps[:0:-1])[::-1], True)
+    return kept
+
+
+class Store:
+    def __init__(self) -> None:
+        self.runs: dict[str, dict[str, dict[str, Points]]] = {}  # by run, tag and file
+        self.written_at: dict[str, float] = {}
+        self.version = 0
+
+    def add(self, update: Update) -> None:
+        run, file, batch = update
+        tags = self.runs.setdefault(run, {})
+        for tag in list(tags) if batch.afresh else ():
+            tags[tag].pop(file, None)
+            if not tags[tag]:
+                del tags[tag]
+        for tag, points in batch.points.items():
+            files = tags.setdefault(tag, {})
+            (files.get(file) or files.setdefault(file, Points())).extend(points)
+            self.written_at[run] = max(self.written_at.get(run, 0), float(points["time"][-1]))
+        self.version += 1
+
+    def add_recorded(self, new: NewPoints) -> None:
+        points = np.zeros(len(new.steps), POINT)
+        points["step"], points["time"], points["value"] = new.steps, new.times, list(map(float, new.values))
+        self.add(Update(new.run, "", Batch(False, {new.tag: points})))
+
+    def parts(self, run: str, tag: str) -> list[tuple[str, Array]]:
+        return [(file, points.array) for file, points in sorted(self.runs[run][tag].items())]
+
+    def in_written_order(self, run: str, tags: list[str], hidden_too: bool) -> Iterator[tuple[Array, Array]]:
+        """For each file, its points, and the place of each one's tag in `tags`."""
+        by_file: dict[str, list[tuple[int, Array]]] = {}
+        for number, tag in enumerate(tags):
+            parts = self.parts(run, tag)
+            kept = standing(np.concatenate([points["step"] for _, points in parts])) | hidden_too
+            for file, points in parts:
+                by_file.setdefault(file, []).append((number, chosen(points, kept[: len(points)])))
+                kept = kept[len(points) :]
+        for _, found in sorted(by_file.items()):
+            points = joined([points for _, points in found])
+            order = np.argsort(points["order"])
+            yield chosen(points, order), np.repeat([number for number, _ in found], [len(p) for _, p in found])[order]

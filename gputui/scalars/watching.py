@@ -1,0 +1,122 @@
+"""Keeps LOGDIRs loaded for as long as somebody asks about them."""
+
+import os
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from gputui import background
+from gputui.scalars import views
+from gputui.scalars.bulk import Array
+from gputui.scalars.event_file import Batch
+from gputui.scalars.folder import SOONEST, Folder, Update
+from gputui.scalars.store import Store, chosen, joined
+from gputui.series import NewPoints, Scalars, View, portable
+
+FORGET_AFTER = 120.0
+FIRST_WAIT = 0.3
+SILENT_AFTER = 20.0
+MOST_POINTS = 500  # of one series in one update
+MOST_UPDATE_POINTS = 100_000
+
+
+class Watcher:
+    def __init__(self, root: str) -> None:
+        self._folder, self._store = Folder(os.path.expanduser(root)), Store()
+        self._turn = threading.Lock()
+        self._loaded = threading.Event()
+        self._asked_at = self._heard_at = time.monotonic()
+        self._looks: dict[View, tuple[int, Scalars]] = {}
+        self.task = background.start(self._watch)
+        self._loaded.wait(FIRST_WAIT)
+
+    def _watch(self) -> None:
+        while time.monotonic() - self._asked_at < FORGET_AFTER:
+            for update in self._folder.poll():
+                with self._turn:
+                    self._store.add(update)
+                self._heard_at = time.monotonic()
+            self._heard_at = time.monotonic()
+            self._loaded.set()
+            time.sleep(SOONEST)
+        self._store = Store()
+
+    def look(self, view: View) -> Scalars:
+        folder, self._asked_at = self._folder, time.monotonic()
+        with self._turn:
+            if self._looks.get(view, (None,))[0] != self._store.version:
+                self._looks = dict(list(self._looks.items())[-2:])
+                self._looks[view] = (self._store.version, views.look(self._store, folder.root, view))
+            found = self._looks[view][1]
+        silent = [f"{folder.root} is slow or not responding."] * (self._asked_at - self._heard_at > SILENT_AFTER)
+        progress = None if self._loaded.is_set() else folder.progress
+        return replace(found, progress=progress, warnings=(*silent, *folder.warnings.copy().values()), time=time.time())
+
+
+class Watchers:
+    def __init__(self) -> None:
+        self._watchers: dict[str, Watcher] = {}
+        self._tails: dict[tuple[str, str], Tail] = {}
+
+    def look(self, root: str, view: View) -> Scalars:
+        watcher = self._watchers.get(root)
+        if watcher is None or watcher.task.wait():
+            if watcher:
+                watcher.task.result()
+            watcher = self._watchers[root] = Watcher(root)
+        return watcher.look(view)
+
+    def tail(self, root: str, reader: str) -> tuple[NewPoints, ...]:
+        tail = self._tails.setdefault((root, reader), Tail(Folder(os.path.expanduser(root))))
+        found: dict[tuple[str, str], Array] = {}
+        for run, tag, points in tail.poll(eager=True):
+            found[run, tag] = _thinned(
+                joined([found[run, tag], points]) if (run, tag) in found else points, 20 * MOST_POINTS
+            )
+        most = min(max(MOST_UPDATE_POINTS // max(len(found), 1), 2), MOST_POINTS)
+        return tuple(_portable(run, tag, _thinned(points, most)) for (run, tag), points in found.items())
+
+
+class Tail:
+    """Each point once, even from a file that is written anew, and none of them kept."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self._given: dict[tuple[str, str, str], float] = {}  # the time of the last point
+        self._rewritten: dict[tuple[str, str, str], float] = {}
+
+    def unseen(self, update: Update) -> Update:
+        run, file, batch = update
+        if batch.afresh:
+            self._rewritten |= {key: time for key, time in self._given.items() if key[:2] == (run, file)}
+        new = {}
+        for tag, points in batch.points.items():
+            if (run, file, tag) in self._rewritten:
+                points = chosen(points, points["time"] > self._rewritten[run, file, tag])
+            if len(points):
+                self._given[run, file, tag], new[tag] = float(points["time"][-1]), points
+        return Update(run, file, Batch(False, new))
+
+    def poll(self, eager: bool = False) -> Iterator[tuple[str, str, Array]]:
+        for run, _, batch in map(self.unseen, self._folder.poll(eager)):
+            yield from ((run, tag, points) for tag, points in batch.points.items())
+
+
+def _thinned(points: Array, most: int) -> Array:
+    """Evenly over the steps, but with the extremes and the first value that is not finite."""
+    if len(points) <= most:
+        return points
+    values, steps = points["value"], points["step"].astype(float)
+    finite = np.isfinite(values)
+    notable = [np.where(finite, values, np.inf).argmin(), np.where(finite, values, -np.inf).argmax(), finite.argmin()]
+    travelled = np.cumsum(np.abs(np.diff(steps, prepend=steps[0])) + 1e-9)
+    even = np.searchsorted(travelled, np.linspace(0, travelled[-1], most)).clip(max=len(points) - 1)
+    return chosen(points, np.unique([*even, *notable, len(points) - 1]))
+
+
+def _portable(run: str, tag: str, points: Array) -> NewPoints:
+    steps, times = tuple(points["step"].clip(min=1 - 2**63).tolist()), tuple(points["time"].round(3).tolist())
+    return NewPoints(run, tag, steps, times, tuple(map(portable, points["value"].tolist())))

@@ -1,0 +1,112 @@
+"""TensorBoard scalars, as a Source gives them."""
+
+import math
+from dataclasses import dataclass
+
+# JSON has no NaN or infinity, so those travel as text. `float(value)` reads both kinds.
+Value = float | str
+
+
+def portable(value: float) -> Value:
+    return value if math.isfinite(value) else repr(value)
+
+
+def _check(*values: Value) -> None:
+    for value in values:
+        float(value)
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    step: int
+    time: float
+    value: Value
+
+    def __post_init__(self) -> None:
+        _check(self.value)
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    """The points that fall on one dot across a chart."""
+
+    x: float
+    low: Value
+    high: Value
+    smoothed: Value
+    not_finite: bool = False
+
+    def __post_init__(self) -> None:
+        _check(self.low, self.high, self.smoothed)
+
+
+@dataclass(frozen=True, slots=True)
+class Series:
+    run: str
+    tag: str
+    last: Point
+    count: int = 0
+    hidden: int = 0  # points at steps that a resumed run wrote again
+    not_finite: int = 0
+    least: Value = "nan"
+    greatest: Value = "nan"
+    rate: float | None = None  # steps a second, lately
+    columns: tuple[Column, ...] = ()
+    at_cursor: Point | None = None
+
+    def __post_init__(self) -> None:
+        _check(self.least, self.greatest)
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """Which series are wanted, and how finely. Filters are words or globs."""
+
+    run_filter: str = ""
+    tag_filter: str = ""
+    first_tag: int = 0
+    tag_count: int = 1
+    most_runs: int = 6
+    dots: int = 0
+    by_time: bool = False
+    smoothing: float = 0.0
+    window: tuple[float, ...] = ()  # from and to, on the x axis
+    cursor: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Scalars:
+    folder: str
+    tags: tuple[str, ...] = ()  # all that match, the losses first
+    runs: tuple[str, ...] = ()  # all that match, the last written first
+    series: tuple[Series, ...] = ()
+    progress: float | None = None  # from 0 to 1, while loading
+    warnings: tuple[str, ...] = ()
+    time: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class NewPoints:
+    run: str
+    tag: str
+    steps: tuple[int, ...]
+    times: tuple[float, ...]
+    values: tuple[Value, ...]
+
+    def __post_init__(self) -> None:
+        _check(*self.values)
+        if not 0 < len(self.steps) == len(self.times) == len(self.values) or max(map(abs, self.steps)) > 2**63 - 1:
+            raise ValueError("steps, times and values do not match")
+
+
+@dataclass(frozen=True, slots=True)
+class ScalarUpdate:
+    host: str
+    time: float
+    series: tuple[NewPoints, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Logdirs:
+    own: str | None = None  # holds the runs that the process writes
+    nearby: str | None = None  # holds those, and earlier runs beside them
