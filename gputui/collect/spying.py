@@ -68,6 +68,7 @@ def _threads(target: Target, native: bool, with_locals: bool) -> tuple[Thread, .
             f"Process {pid} waits in the kernel, where a native dump would hang. Dump it without native frames."
         )
     raw = [thread for thread in _checked(target, lambda: pyspy.dump(pid, native, with_locals)) if not _is_ours(thread)]
+    raw = [thread for thread in raw if thread.places or _is_main(pid, thread)]
     targets.verify(target)
     calls = code.describe(pid, target.start_ticks or 0, (place for thread in raw for place in thread.places))
     return tuple(

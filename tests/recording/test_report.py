@@ -14,7 +14,7 @@ from tests.recordings import night, write
 from tests.standin import GIB
 from tests.support import answer
 
-VERSION_1 = Path(__file__).parents[1] / "samples/version-1.jsonl.gz"  # a job that deadlocks on an H100; never remake it
+VERSION_1 = Path(__file__).parents[1] / "samples/version-1.jsonl.gz"  # a job that deadlocks on an H200; never remake it
 
 
 @pytest.fixture
