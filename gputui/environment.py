@@ -1,6 +1,7 @@
 """gputui's own environment."""
 
 import os
+import sys
 
 
 def as_given() -> dict[str, str]:
@@ -11,3 +12,10 @@ def as_given() -> dict[str, str]:
             return {name: value for name, equals, value in entries if name and equals}
     except OSError:
         return dict(os.environ)
+
+
+def own_command(module: str, *arguments: str) -> list[str]:
+    """Runs one of gputui's modules from this very copy, whatever the working folder and PYTHONPATH hold."""
+    home = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    start = "import runpy, sys; sys.path[0] = sys.argv.pop(1); runpy.run_module(sys.argv.pop(1), run_name='__main__')"
+    return [sys.executable, "-c", start, home, module, *arguments]

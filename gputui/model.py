@@ -110,6 +110,7 @@ class Process:
     started: float | None = steady(None)
     job: str | None = steady(None)
     rank: int | None = steady(None)
+    armed: bool = steady(False)  # started under nsys, so that it can be captured
     state: str | None = None  # the kernel's letter: R, S, D, T, Z
     cpu: float | None = None  # 100 is one core
     rss: int | None = None

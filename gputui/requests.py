@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
+from gputui.captures import Capture, Captures, CaptureSummary
 from gputui.model import Process
 from gputui.series import Logdirs, Scalars, ScalarUpdate, View
 from gputui.stacks import Dumps, Profile
@@ -116,3 +117,32 @@ class TailScalars(Request[ScalarUpdate]):
 
     folder: str
     reader: str
+
+
+@dataclass(frozen=True)
+class StartCapture(Request[Capture]):
+    """Answers at once. The capture goes on by itself, and ends cleanly even if gputui does not."""
+
+    target: Target
+    seconds: float
+
+
+@dataclass(frozen=True)
+class LaunchCapture(Request[Capture]):
+    """Starts a new job. Only for this machine: an agent runs no command."""
+
+    command: tuple[str, ...]
+    folder: str
+    cards: str  # for CUDA_VISIBLE_DEVICES
+    delay: float
+    seconds: float
+
+
+@dataclass(frozen=True)
+class ListCaptures(Request[Captures]):
+    cancel: str | None = None  # the report of one to give up first
+
+
+@dataclass(frozen=True)
+class ReadCapture(Request[CaptureSummary]):
+    report: str

@@ -27,6 +27,10 @@ def parse_duration(text: str) -> float:
     return seconds
 
 
+def parse_delay(text: str) -> float:
+    return 0 if _quantity(text, _SECONDS) == 0 else parse_duration(text)
+
+
 def parse_interval(text: str) -> float:
     seconds = parse_duration(text)
     if not SHORTEST_INTERVAL <= seconds <= LONGEST_INTERVAL:

@@ -12,6 +12,7 @@ from gputui.errors import UsageError
 T = TypeVar("T")
 
 SECTIONS = "MEMORY, UTILIZATION, TEMPERATURE, POWER, CLOCK, PERFORMANCE, ECC, COMPUTE, PIDS"
+PASSED_TO_NSYS = "Other options of the form --name=value go to nsys."
 
 
 class Parser(argparse.ArgumentParser):
@@ -108,10 +109,23 @@ def _add_profiling_commands(command: Callable[..., argparse.ArgumentParser]) -> 
     formats = ("flamegraph", "speedscope", "raw")
     record.add_argument("--format", type=str.lower, choices=formats, help="default: by FILE's ending, else flamegraph")
 
+    nsys = command("nsys", "capture with Nsight Systems, and summarize", "[OPTIONS] (PID | -- CMD...)")
+    nsys.epilog = PASSED_TO_NSYS
+    nsys.add_argument("pid", nargs="?", type=COUNT, metavar="PID")
+    nsys.add_argument("--duration", type=DURATION, metavar="T", help="default: 5s of a PID, or all of a CMD")
+    nsys.add_argument("--delay", type=_checked(units.parse_delay), default=0, metavar="T", help="wait this long first")
+    nsys.add_argument("-o", "--output", default="report", metavar="NAME", help="default: report, numbered if taken")
+    stats = command("stats", "summarize an existing capture")
+    stats.add_argument("report", metavar="REPORT", help=".nsys-rep, .qdrep or .sqlite")
+    _add_json(nsys)
+    _add_json(stats)
+
     run = command("run", "run a command so that it can be profiled later", "[OPTIONS] -- CMD...")
     run.add_argument("--log", default=argparse.SUPPRESS, metavar="FILE", help="record for as long as CMD runs")
     _add_recorder_flags(run.add_argument, argparse.SUPPRESS)
     _add_sampling_flags(run.add_argument, argparse.SUPPRESS)
+    run.add_argument("--nsys", action="store_true", help=f"start it armed for Nsight Systems. {PASSED_TO_NSYS}")
+    run.add_argument("--nsys-session", help=argparse.SUPPRESS)
     run.add_argument("--print-hook", action="store_true", help="print the folder to put on a container's PYTHONPATH")
     run.add_argument("bare_command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
@@ -189,7 +203,11 @@ def _add_screen_flags(parser: Parser) -> None:
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = build_parser()
     split = argv.index("--") if "--" in argv else len(argv)
-    arguments = parser.parse_args(argv[:split])
+    arguments, unknown = parser.parse_known_args(argv[:split])
+    takes_options = arguments.command == "nsys" or getattr(arguments, "nsys", False)
+    arguments.nsys_options = [word for word in unknown if takes_options and word.startswith("--") and "=" in word]
+    if unknown != arguments.nsys_options:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}" + f". {PASSED_TO_NSYS[:-1]}" * takes_options)
     bare = getattr(arguments, "bare_command", None)  # `gputui run python train.py`, whose own `--` is its own
     arguments.job_command = [*bare, *argv[split:]] if bare else list(argv[split + 1 :])
     _check_subject(parser, arguments)
@@ -218,7 +236,7 @@ def _check_subject(parser: Parser, arguments: argparse.Namespace) -> None:
     name, given = arguments.command, bool(arguments.job_command)
     if name == "dump" and bool(arguments.pids) == arguments.all:
         parser.error("dump takes either PIDs or --all")
-    if name in ("top", "record"):
+    if name in ("top", "record", "nsys"):
         if bool(arguments.pid) == given:
             parser.error(f"{name} takes either a PID or -- CMD")
     elif name == "run":

@@ -1,5 +1,6 @@
 """`gputui doctor`."""
 
+import ctypes
 import os
 import platform
 import select
@@ -18,6 +19,7 @@ from gputui.config.settings import load_settings, settings_path
 from gputui.config.themes import DEFAULT_THEME, load_theme
 from gputui.errors import Failure
 from gputui.model import Frame
+from gputui.nsys.capturing import configured_nsys
 from gputui.render import formats
 from gputui.render.spans import Line, fit, wrap
 from gputui.requests import Target
@@ -114,6 +116,21 @@ def _try_attaching(environment: dict[str, str]) -> str | None:
             process.kill()
 
 
+def _nsys(_frame: Frame) -> Iterator[Check]:
+    try:
+        nsys = configured_nsys()
+        yield Check("ok", f"{nsys.version()} ({nsys.path})")
+    except Failure as failure:
+        yield Check("note", str(failure))
+        return
+    try:
+        ctypes.CDLL("libdw.so.1")
+    except OSError:
+        yield Check(
+            "note", "libdw.so.1 is missing, so captures may leave only a .qdstrm file. Install libdw1 or elfutils."
+        )
+
+
 def _settings(_frame: Frame) -> Iterator[Check]:
     try:
         settings = load_settings()
@@ -139,6 +156,7 @@ TOPICS: dict[str, Callable[[Frame], Iterator[Check]]] = {
     "GPUs": _gpus,
     "processes": _processes,
     "py-spy": _attaching,
+    "nsys": _nsys,
     "settings": _settings,
     "terminal": _terminal,
 }

@@ -25,7 +25,19 @@ def run(arguments: Namespace) -> int:
         output.tell("This container will not get the hook. The manual's page on permissions shows how to pass it in.")
     if arguments.log is not None:
         _start_recorder(arguments)
+    if arguments.nsys:
+        return _run_armed(arguments)
     return launch.become(arguments.job_command, launch.with_hook(as_given()))
+
+
+def _run_armed(arguments: Namespace) -> int:
+    from gputui.nsys.arming import ArmedJob, new_session_name
+    from gputui.nsys.capturing import configured_nsys
+
+    session, environment = arguments.nsys_session or new_session_name(), launch.with_hook(as_given())
+    job = ArmedJob(configured_nsys(), session, arguments.job_command, environment, arguments.nsys_options)
+    job.release()
+    return job.wait()
 
 
 def _start_recorder(arguments: Namespace) -> None:

@@ -18,6 +18,7 @@ class Identity(NamedTuple):
     rank: int | None = None
     job: str | None = None
     hooked: bool = False
+    armed: bool = False
 
 
 def identify(pid: int) -> Identity:
@@ -28,6 +29,7 @@ def identify(pid: int) -> Identity:
         command=mask_command(procfs.arguments(pid)) or None,
         rank=rank(environment),
         job=in_cgroup[1].decode() if in_cgroup else environment.get("SLURM_JOB_ID", "")[:20] or None,
+        armed="NSYS_PROFILING_SESSION_ID" in environment,
         hooked="/hook" in environment.get("PYTHONPATH", ""),
     )
 

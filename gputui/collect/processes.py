@@ -49,7 +49,7 @@ class Processes:
                 processes.append(Process(pid, origin=origin, gpus=gpus))
                 continue
             key = (pid, stat.start_ticks)
-            uid, command, rank, job, _ = identities.get(key) or Identity()
+            uid, command, rank, job, _, armed = identities.get(key) or Identity()
             if pid in reports:
                 gpus = tuple(torch_memory.with_torch(gpus, reports[pid], [card.gpu for card in cards]))
             process = Process(
@@ -63,6 +63,7 @@ class Processes:
                 started=self._started(stat.start_ticks),
                 job=job,
                 rank=None if origin == "child" else rank,  # workers inherit their rank's variables
+                armed=armed,
                 state=stat.state,
                 cpu=self._cpu(key, stat, counted_at),
                 rss=stat.rss,

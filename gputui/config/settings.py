@@ -21,6 +21,7 @@ class Settings:
     mouse: bool = True
     sort: str = "gpu"
     tree: bool = False
+    nsys: str | None = None
     warnings: tuple[str, ...] = ()
 
 
@@ -49,6 +50,7 @@ PARSERS: dict[str, Callable[[object], Any]] = {
     "mouse": _switch,
     "sort": _sort_column,
     "tree": _switch,
+    "nsys": _text,
 }
 
 

@@ -35,6 +35,7 @@ def process_table(frame: Frame, rows: Sequence[ProcessRow], width: int) -> Table
         return [
             (row.branch, "muted"),
             (f"{state} " if state else "", "warn"),
+            ("armed " if process.armed and process.origin != "child" else "", "good"),
             (formats.command(process.command) or UNKNOWN_COMMANDS.get(process.origin, ""), tone(process)),
         ]
 

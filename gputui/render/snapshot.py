@@ -19,7 +19,7 @@ GPU_KEYS = (
 )
 MIG_KEYS = ("index", "uuid", "name", "memory_used", "memory_total")
 HOST_KEYS = ("host", "time", "error", "driver", "cuda", "cpu", "ram_used", "ram_total")
-PROCESS_KEYS = ("pid", "user", "command", "job", "rank", "cpu", "rss", "started", "origin")
+PROCESS_KEYS = ("pid", "user", "command", "job", "rank", "cpu", "rss", "started", "origin", "armed")
 
 
 def snapshot_lines(frame: Frame, width: int) -> list[Line]:

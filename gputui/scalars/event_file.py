@@ -16,7 +16,7 @@ from gputui.scalars.bulk import POINT, Array
 from gputui.scalars.framing import FOOT, HEAD, checksum, masked
 
 CHUNK = 2**20
-SMALL_CHUNK = 2**14  # after a large record, since the next is likely to be large too
+SMALL_CHUNK = 2**12  # after a large record, since the next is likely to be large too
 LONGEST_RECORD = 2**31  # protobuf's own limit
 WITNESS = 64
 LATEST_TIME = 2.0**40
@@ -72,17 +72,24 @@ class EventFile:
             if any(os.pread(descriptor, len(held), at) != held for at, held in self._witnesses.values()):
                 self._start_over()
                 yield Batch(True, {})
-            yield from self._read_on(descriptor, warn)
+            for _ in self._read_on(descriptor, warn):
+                yield Batch(False, self._by_tag(self._decoding.take()))
+            if self.offset:
+                self.opening = self._witness(descriptor, "start", 0, min(self.offset, WITNESS))
+                self._witness(descriptor, "end", max(self.offset - WITNESS, 0), min(self.offset, WITNESS))
+            if points := self._by_tag(self._decoding.take()):
+                yield Batch(False, points)
             self._seen = seen
         finally:
             os.close(descriptor)
 
-    def _read_on(self, descriptor: int, warn: Callable[[str], None]) -> Iterator[Batch]:
-        amount = CHUNK
+    def _read_on(self, descriptor: int, warn: Callable[[str], None]) -> Iterator[None]:
+        """Pauses whenever enough is decoded to be worth taking."""
+        amount, held = CHUNK, 0
         while self.size - self.offset >= HEAD + FOOT:
             before = self.offset
             self.offset += self._take_chunk(os.pread(descriptor, amount, before))
-            amount = min(2 * amount, CHUNK)
+            amount = min(16 * amount, CHUNK) if self.offset - before > amount / 2 else amount
             if self.offset == before:
                 length, amount = self._length_at(descriptor, before), SMALL_CHUNK
                 if length is not None and before + HEAD + length + FOOT > self.size:
@@ -97,11 +104,9 @@ class EventFile:
                     self.offset = following
                 else:
                     return
-            if before < WITNESS:
-                self.opening = self._witness(descriptor, "start", 0, min(self.offset, WITNESS))
-            self._witness(descriptor, "end", max(self.offset - WITNESS, 0), min(self.offset, WITNESS))
-            if points := self._by_tag(self._decoding.take()):
-                yield Batch(False, points)
+            if (held := held + min(self.offset - before, amount)) >= 4 * CHUNK or amount == CHUNK:
+                held = 0
+                yield
 
     def _witness(self, descriptor: int, name: str, at: int, count: int) -> bytes:
         self._witnesses[name] = (at, os.pread(descriptor, count, at))
@@ -112,8 +117,9 @@ class EventFile:
         short: list[int] = []
         long: list[tuple[int, proto.Event]] = []
         at, last, note = 0, len(chunk) - HEAD - FOOT, short.append
+        in_bulk = len(chunk) > SMALL_CHUNK
         while at <= last:
-            while at <= last and not chunk[at + 1] and chunk[at]:
+            while at <= last and not chunk[at + 1] and chunk[at] and in_bulk:
                 note(at)
                 at += chunk[at] + 16
             length = int.from_bytes(chunk[at : at + 8], "little")
@@ -131,10 +137,10 @@ class EventFile:
             end = int(starts[~bulk.intact(records)].min(initial=end))
         for starts, records in groups:
             good = int(np.searchsorted(starts, end))
-            self._decoding.add_records(starts[:good], records[:, :good])
+            self._decoding.add_records(starts[:good] + self.offset, records[:, :good])
         for start, event in long:
             if start < end:
-                self._decoding.add_event(start, event)
+                self._decoding.add_event(start + self.offset, event)
         return end
 
     def _length_at(self, descriptor: int, at: int) -> int | None:
@@ -158,7 +164,7 @@ class EventFile:
         if skippable and self._length_at(descriptor, self.offset + HEAD + length + FOOT) is not None:
             return True
         if intact := self._body_is_intact(descriptor, self.offset, length):
-            self._decoding.add_event(0, event)
+            self._decoding.add_event(self.offset, event)
         return intact
 
     def _next_good(self, descriptor: int) -> int | None:

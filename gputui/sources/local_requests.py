@@ -13,12 +13,13 @@ from gputui.series import ScalarUpdate
 from gputui.stacks import Dumps
 
 if TYPE_CHECKING:
+    from gputui.nsys.capturing import Capturing
     from gputui.scalars.watching import Watchers
 
 T = TypeVar("T")
 
 PROC_DEADLINE = 3.0
-TAIL_DEADLINE = 600.0
+LOADING_DEADLINE = 600.0
 LONGEST_WINDOW = 60.0
 
 
@@ -32,6 +33,13 @@ def _watchers() -> "Watchers":
     from gputui.scalars.watching import Watchers
 
     return Watchers()
+
+
+@cache
+def _capturing() -> "Capturing":
+    from gputui.nsys.capturing import Capturing
+
+    return Capturing()
 
 
 def answer(request: requests.Request[Any], recent_frame: Callable[[], Frame]) -> Any:
@@ -58,8 +66,20 @@ def answer(request: requests.Request[Any], recent_frame: Callable[[], Frame]) ->
             return _watchers().look(request.folder, request.view)
         case requests.TailScalars():
             reading = background.start(lambda: _watchers().tail(request.folder, request.reader))
-            new = reading.result(TAIL_DEADLINE, f"{request.folder} is not responding.")
+            new = reading.result(LOADING_DEADLINE, f"{request.folder} is not responding.")
             return ScalarUpdate(host, round(time.time(), 3), new)
+        case requests.StartCapture():
+            return _in_time(lambda: _capturing().start(request.target, request.seconds), 10)
+        case requests.LaunchCapture():
+            return _in_time(lambda: _capturing().launch(request), 10)
+        case requests.ListCaptures():
+            return _in_time(lambda: _capturing().list(request.cancel), 30)
+        case requests.ReadCapture():
+            from gputui.nsys import capturing, database
+
+            return _in_time(
+                lambda: database.summarize(host, request.report, capturing.configured_nsys), LOADING_DEADLINE
+            )
         case requests.SampleStacks():
             seconds = min(max(request.seconds, 0.1), LONGEST_WINDOW)
             return _in_time(lambda: spying.sample(host, request.target, seconds, request.workers), seconds + 30)

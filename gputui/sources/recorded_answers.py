@@ -53,6 +53,9 @@ def answer(request: requests.Request[Any], reader: Reader, index: Index, at: flo
             now = at - index.parts[index.part_at(at)].shift
             until = math.inf if at >= index.end else now
             return replace(look(_store(reader, index, count), request.folder, request.view, until), time=now)
+        case requests.ReadCapture():
+            for found in _nearest(reader, index, "capture", at):
+                return found
         case requests.ReadGpu():
             for found in _nearest(reader, index, "gpu_details", at):
                 if isinstance(found, GpuDetails) and (found.host, found.gpu) == (host, request.gpu):

@@ -2,13 +2,17 @@
 
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gputui import files
 from gputui.requests import Answer, Request
+from gputui.ui.capture_watch import CaptureWatch
 from gputui.ui.dialogs import Dialog, Prompt
 from gputui.ui.feed import Feed
 from gputui.ui.inbox import Inbox
+
+if TYPE_CHECKING:
+    from gputui.ui.panels.panel import Panel
 
 NOTICE_LASTS = 8.0
 
@@ -24,6 +28,8 @@ class Context:
         self.feed = feed
         self.clock = clock
         self.inbox = Inbox()
+        self.captures = CaptureWatch(self.ask, self.tell)
+        self.show: Callable[[Panel | None], None] = lambda _: None
         self.logdir: str | None = None
         self.dialog: Dialog | None = None
         self.notice: Notice | None = None

@@ -38,6 +38,7 @@ KEYS: dict[str, tuple[Key, ...]] = {
         _key("D", "dump_all", "dump all your ranks, grouped by where they are", "ranks"),
         _key("p", "top", "live top of its functions", "top"),
         _key("f", "flame", "live flame graph", "flame"),
+        _key("n", "nsys", "capture with Nsight Systems", "nsys"),
         _key("s", "scalars", "TensorBoard scalars", "scalars"),
         _key("enter", "details", "details of the card and the process", "details"),
         _key("/", "filter", "filter by words, gpu:N or rank:N", "filter"),
@@ -120,6 +121,20 @@ KEYS: dict[str, tuple[Key, ...]] = {
         _key("-", "zoom_out", "show everything"),
         _key("a", "all_runs", "with or without the earlier runs beside the job's own", "all runs"),
         _key("o", "folder", "open another folder"),
+    ),
+    "Captures": (
+        _key("enter", "open", "open an earlier capture", "open"),
+        _key("c", "launch", "launch a new job, and capture it", "new"),
+        _key("X", "cancel", "cancel the capture", "cancel"),
+    ),
+    "A capture": (
+        _key("right", "right", "the next table", "table"),
+        _key("left", "left", "the table before"),
+        _key("enter", "full_name", "the full name", "name"),
+        _key("/", "filter", "filter by name", "filter"),
+        _key(".", "sort_next", "sort by the next column", "sort"),
+        _key(",", "sort_previous", "sort by the previous column"),
+        _key("o", "captures", "earlier captures", "earlier"),
     ),
     "Environment": (_key("/", "filter", "filter the variables", "filter"),),
 }

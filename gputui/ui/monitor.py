@@ -14,6 +14,7 @@ from gputui.ui.dialogs import Prompt
 from gputui.ui.feed import Feed
 from gputui.ui.job_progress import JobProgress
 from gputui.ui.layout import Layout
+from gputui.ui.panels.captures import CapturesPanel
 from gputui.ui.panels.details import DetailsPanel
 from gputui.ui.panels.environment import EnvironmentPanel
 from gputui.ui.panels.flame import FlamePanel
@@ -40,6 +41,7 @@ class Monitor:
         self._home = feed
         self._demo = demo
         self.context = Context(self._home, clock)
+        self.context.show = self.show
         self.cursor = Cursor(listing)
         self.panel: Panel | None = None
         self.finished = False
@@ -103,6 +105,7 @@ class Monitor:
         if feed is not self.context.feed:
             return
         self._recording.add(frames)
+        self.context.captures.tick()
         if not feed.frozen and any(frame.host == feed.host for frame in frames):
             self._relist()
             subject = self.cursor.subject
@@ -133,7 +136,7 @@ class Monitor:
 
     def _open(self, kind: type[Panel]) -> None:
         subject = self.cursor.subject if kind.follows_selection else Subject("")
-        if kind is ScalarsPanel and self.context.feed.host:
+        if not kind.needs_process and self.context.feed.host:
             subject = subject or Subject(self.context.feed.host)
         if subject and kind.needs_process and not subject.process:
             subject = self._enter_card(subject)
@@ -157,6 +160,7 @@ class Monitor:
         if (
             kind
             and kind.follows_selection
+            and kind.moves_along
             and subject
             and not (type(self.panel) is kind and _same(self.panel.subject, subject))
         ):
@@ -204,6 +208,9 @@ class Monitor:
 
     def do_scalars(self) -> None:
         self._open(ScalarsPanel)
+
+    def do_nsys(self) -> None:
+        self._open(CapturesPanel)
 
     def do_dump(self) -> None:
         self._open(StackPanel)

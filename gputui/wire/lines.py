@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 
+from gputui.captures import CaptureSummary
 from gputui.errors import Failure
 from gputui.events import Event
 from gputui.model import Frame
@@ -25,7 +26,7 @@ class Header:
             raise values.BadValue("the interval is out of range")
 
 
-Message = Header | Frame | GpuDetails | Event | Dumps | Profile | ScalarUpdate
+Message = Header | Frame | GpuDetails | Event | Dumps | Profile | ScalarUpdate | CaptureSummary
 
 TYPES: dict[str, type] = {
     "gputui": Header,
@@ -35,6 +36,7 @@ TYPES: dict[str, type] = {
     "dumps": Dumps,
     "profile": Profile,
     "scalars": ScalarUpdate,
+    "capture": CaptureSummary,
 }
 NAMES = {cls: name for name, cls in TYPES.items()}
 

@@ -9,6 +9,7 @@ from gputui.state.history import Moment
 from gputui.ui.context import Context
 from gputui.ui.cursor import Subject
 from gputui.ui.keys import SCROLLING
+from gputui.ui.window import Window
 
 FAR = 10**9
 
@@ -17,6 +18,7 @@ class Panel:
     scopes: tuple[str, ...] = ()
     needs_process = False
     follows_selection = True
+    moves_along = True  # Tab opens it anew on the next row
 
     def __init__(self, context: Context, subject: Subject) -> None:
         self.context = context
@@ -118,3 +120,19 @@ class Query(Generic[Answer]):
 
     def _set(self, answer: Answer | None, error: str | None) -> None:
         self.answer, self.error, self.waiting = answer, error, False
+
+
+class ListPanel(ScrollingPanel):
+    """The keys move a selection, and the view follows it."""
+
+    selected = 0
+    _shown = Window()
+
+    def visible(self, count: int, height: int) -> Window:
+        self.selected = max(min(self.selected, count - 1), 0)
+        self._shown = self._shown.moved(count, height, self.selected)
+        self.top, self._height, self._count = self._shown.top, max(height, 0), count
+        return self._shown
+
+    def scroll(self, step: int) -> None:
+        self.selected = max(min(self.selected + step, self._count - 1), 0)

@@ -1,0 +1,65 @@
+"""Nsight Systems captures and what they hold. Times within a capture are in nanoseconds."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+TABLES = ("cuda_api", "kernels", "memory_time", "memory_size", "os_runtime", "nvtx")
+
+Stage = Literal["waiting", "capturing", "writing", "done", "failed", "cancelled"]
+
+
+@dataclass(frozen=True, slots=True)
+class Capture:
+    report: str
+    stage: Stage
+    since: float = 0.0  # when the stage began
+    seconds: float | None = None  # how long the stage is to last
+    error: str | None = None
+
+    @property
+    def running(self) -> bool:
+        return self.stage in ("waiting", "capturing", "writing")
+
+
+@dataclass(frozen=True, slots=True)
+class Captures:
+    captures: tuple[Capture, ...] = ()  # the newest first
+
+
+@dataclass(frozen=True, slots=True)
+class Total:
+    table: str
+    name: str
+    count: int
+    total: int  # bytes in memory_size
+    least: int
+    most: int
+
+
+@dataclass(frozen=True, slots=True)
+class IdleGap:
+    at: int
+    length: int
+
+
+@dataclass(frozen=True, slots=True)
+class Timeline:
+    gpu: int
+    busy: float
+    course: tuple[int, ...] = ()  # the busy share of each slice of the window
+    gaps: tuple[IdleGap, ...] = ()  # the longest, between its first work and its last
+
+
+@dataclass(frozen=True, slots=True)
+class CaptureSummary:
+    host: str
+    time: float
+    report: str
+    window: int = 0
+    totals: tuple[Total, ...] = ()
+    timelines: tuple[Timeline, ...] = ()
+    split: dict[str, float] = field(default_factory=dict)  # shares of the GPUs' work, by kind
+    median_kernel: int | None = None
+
+    def table(self, name: str) -> list[Total]:
+        return sorted((row for row in self.totals if row.table == name), key=lambda row: -row.total)

@@ -1,0 +1,1 @@
+"""Nsight Systems: arming jobs, capturing windows, and reading reports."""
