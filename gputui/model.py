@@ -122,6 +122,18 @@ class Process:
 
 
 @dataclass(frozen=True, slots=True)
+class Allocation:
+    """A Slurm job's part of the host."""
+
+    job: str
+    user: str = ""
+    gpus: tuple[int, ...] | None = None  # None where Slurm's numbers cannot be matched to the cards
+    started: float | None = None
+    ends: float | None = None
+    cpu: float | None = None  # of all its processes here; 100 is one core
+
+
+@dataclass(frozen=True, slots=True)
 class Frame:
     host: str
     time: float
@@ -134,7 +146,11 @@ class Frame:
     ram_total: int | None = steady(None)
     gpus: tuple[Gpu, ...] = ()
     processes: tuple[Process, ...] = ()
-    error: str | None = None  # why there are no GPUs, and the cure
+    job: str | None = steady(None)  # the Slurm job that is watched, or that gputui runs in
+    allocations: tuple[Allocation, ...] = steady(())
+    allocations_time: float | None = steady(None)
+    note: str | None = steady(None)
+    error: str | None = None  # why there are no GPUs or no fresh numbers, and the cure
 
     @property
     def identity(self) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
 from gputui.captures import Capture, Captures, CaptureSummary
+from gputui.cluster import Cluster
 from gputui.model import Process
 from gputui.series import Logdirs, Scalars, ScalarUpdate, View
 from gputui.stacks import Dumps, Profile
@@ -89,6 +90,7 @@ class DumpStacks(Request[Dumps]):
     native: bool = False
     locals: bool = False
     workers: int | None = None  # at most this many of each rank
+    job: str | None = None  # leaves out the processes of other Slurm jobs
 
 
 @dataclass(frozen=True)
@@ -146,3 +148,8 @@ class ListCaptures(Request[Captures]):
 @dataclass(frozen=True)
 class ReadCapture(Request[CaptureSummary]):
     report: str
+
+
+@dataclass(frozen=True)
+class ReadCluster(Request[Cluster]):
+    """May be asked at any rate: the controller is asked seldom."""

@@ -110,3 +110,4 @@ class ScalarUpdate:
 class Logdirs:
     own: str | None = None  # holds the runs that the process writes
     nearby: str | None = None  # holds those, and earlier runs beside them
+    witness: str | None = None  # one of the event files, by which another host can tell that it sees the same folder

@@ -21,7 +21,7 @@ os.environ["TZ"] = "UTC"
 time.tzset()
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")
-KEPT_VARIABLES = ("PATH", "TZ", "TMPDIR", "PYTHONPATH")
+KEPT_VARIABLES = ("TZ", "TMPDIR", "PYTHONPATH")
 
 
 def pytest_addoption(parser):
@@ -46,6 +46,16 @@ def libraries(tmp_path_factory):
     return {driver: standin.build(folder, driver) for driver in (450, 535, 580)}
 
 
+@pytest.fixture(scope="session")
+def path_without_slurm(tmp_path_factory):
+    """So that no test but those with a cluster of their own talks to a controller."""
+    folder = tmp_path_factory.mktemp("bin")
+    for program in (path for entry in os.get_exec_path() if "/shims" not in entry for path in Path(entry).glob("*")):
+        if program.name not in ("squeue", "sinfo", "scontrol", "srun") and not (folder / program.name).is_symlink():
+            (folder / program.name).symlink_to(program.absolute())
+    return str(folder)
+
+
 @pytest.fixture
 def machine(tmp_path, libraries):
     return standin.Machine(tmp_path, libraries[580])
@@ -59,11 +69,13 @@ def config_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def environment(tmp_path, machine):
+def environment(tmp_path, machine, path_without_slurm):
     """Makes the environment of a user on the stand-in machine."""
 
     def make(**variables):
-        inherited = {name: os.environ[name] for name in KEPT_VARIABLES if name in os.environ}
+        inherited = {name: os.environ[name] for name in KEPT_VARIABLES if name in os.environ} | {
+            "PATH": path_without_slurm
+        }
         home = {"HOME": str(tmp_path), "XDG_CONFIG_HOME": str(tmp_path), "LANG": "C.UTF-8"}
         return inherited | home | machine.environment | variables
 

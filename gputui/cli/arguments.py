@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 from collections.abc import Callable, Sequence
 from typing import NoReturn, TypeVar
 
@@ -42,6 +43,29 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _job_id(text: str) -> str:
+    if not re.fullmatch(r"[0-9]{1,10}([_+][0-9]{1,10})?", text.strip()):
+        raise ValueError(f"{text!r} is not a job id, such as 4821, 52_1 or 18+1")
+    return text.strip()
+
+
+def _hosts(text: str) -> list[str]:
+    from gputui.slurm.spellings import hosts
+
+    found = hosts(text)
+    if not found or not all(re.fullmatch(r"\w[\w.@:-]*", host) for host in found):
+        raise ValueError(f"{text!r} is not a list of hosts, such as a,b or n[01-04]")
+    return found
+
+
+def _prefix(text: str) -> list[str]:
+    import shlex
+
+    if not (words := shlex.split(text)):
+        raise ValueError("the command is empty")
+    return words
+
+
 def _absolute(path: str) -> str:
     return os.path.abspath(os.path.expanduser(path))
 
@@ -78,6 +102,10 @@ def build_parser() -> Parser:
     scalars("--follow", action="store_true", help="go on printing points as they are written")
     scalars("--csv", action="store_true", help="print every point as CSV")
     scalars("--all-points", action="store_true", help="with --csv, also those that a resumed run wrote again")
+    _add_json(command("jobs", "list your Slurm jobs and the cluster's free GPUs"))
+    agent = command("agent", "speak the wire format on standard input and output; gputui starts it on other nodes")
+    agent.add_argument("--interval", type=INTERVAL, default=argparse.SUPPRESS, metavar="T")
+    agent.add_argument("--name", help="what to call this host")
     command("doctor", "say what works on this machine, and how to mend what doesn't")
     return parser
 
@@ -95,6 +123,7 @@ def _add_profiling_commands(command: Callable[..., argparse.ArgumentParser]) -> 
     dump.add_argument("--full", action="store_true", help="do not fold library frames")
     dump.add_argument("--threads", action="store_true", help="with --all, every thread and not only the main ones")
     _add_json(dump)
+    _add_target_flags(dump.add_argument, argparse.SUPPRESS)
 
     top = command("top", "show the hottest functions", "[OPTIONS] (PID | -- CMD...)")
     record = command("record", "write a profile to a file", "-o FILE [OPTIONS] (PID | -- CMD...)")
@@ -145,6 +174,20 @@ def _add_sampling_flags(add: Callable[..., object], unset: object = None) -> Non
     add("--logdir", type=_absolute, default=unset, metavar="DIR", help="TensorBoard scalars to show or record")
 
 
+def _add_target_flags(add: Callable[..., object], unset: object = None) -> None:
+    add("--job", type=_checked(_job_id), default=unset, metavar="ID", help="the nodes of this Slurm job")
+    add("--host", dest="hosts", type=_checked(_hosts), default=unset, metavar="A,B", help="these nodes, as n[1-4]")
+    add(
+        "--via",
+        type=_checked(_prefix),
+        action="append",
+        default=unset,
+        metavar="CMD",
+        help="as 'kubectl exec -i POD --'",
+    )
+    add("--max-nodes", type=COUNT, default=unset, metavar="N", help="attach at most this many (default 64)")
+
+
 def _add_look_flags(add: Callable[..., object], unset: object = None) -> None:
     add("--theme", default=unset, metavar="NAME|FILE", help="dark, light, colorblind, 16color, or your own")
     add("--ascii", action="store_true", default=unset, help="draw with ASCII alone")
@@ -188,6 +231,7 @@ def _add_screen_flags(parser: Parser) -> None:
     add("--demo", action="store_true", help="play a packaged recording")
     _add_sampling_flags(add)
     _add_look_flags(add)
+    _add_target_flags(parser.add_argument_group("other nodes").add_argument)
     add = parser.add_argument_group("recording").add_argument
     add("--log", nargs="?", const="", metavar="FILE", help="record with no screen; gzipped if FILE ends in .gz")
     add("--duration", type=DURATION, metavar="T", help="stop after this long")
@@ -225,6 +269,11 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         parser.error(f"{modes[0]} and {modes[1]} cannot be combined")
     if arguments.demo and (arguments.query or log or arguments.command):
         parser.error(f"--demo and {modes[0]} cannot be combined")
+    if arguments.via and (arguments.job or arguments.hosts):
+        parser.error("--via cannot be combined with --job or --host")
+    local_only = arguments.demo or arguments.query or arguments.command not in (None, "dump", "why")
+    if local_only and (arguments.job or arguments.hosts or arguments.via):
+        parser.error("--job, --host and --via go with the screen, --once, --log, dump and why")
     if log:
         arguments.command = "log"
     elif not arguments.command:

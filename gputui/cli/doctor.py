@@ -20,9 +20,12 @@ from gputui.config.themes import DEFAULT_THEME, load_theme
 from gputui.errors import Failure
 from gputui.model import Frame
 from gputui.nsys.capturing import configured_nsys
+from gputui.remote.routes import OVERLAP_SHARES_GPUS
 from gputui.render import formats
 from gputui.render.spans import Line, fit, wrap
 from gputui.requests import Target
+from gputui.slurm import commands
+from gputui.slurm.queue import Queue
 from gputui.sources.local import LocalSource
 from gputui.state import health
 from gputui.tools import launch, pyspy
@@ -54,7 +57,7 @@ def _program(_frame: Frame) -> Iterator[Check]:
 
 def _driver(frame: Frame) -> Iterator[Check]:
     if frame.error:
-        yield Check("FAIL", frame.error)
+        yield Check("note" if commands.installed() else "FAIL", frame.error)  # a login node has none
     else:
         yield Check("ok", f"{frame.driver}, CUDA {frame.cuda or formats.UNKNOWN}")
 
@@ -131,6 +134,23 @@ def _nsys(_frame: Frame) -> Iterator[Check]:
         )
 
 
+def _slurm(_frame: Frame) -> Iterator[Check]:
+    if not commands.installed():
+        yield Check("ok", "not on PATH, and not needed; --host and --via reach other nodes without it")
+        return
+    try:
+        cluster, version = Queue().read(), commands.version()
+    except Failure as failure:
+        yield Check("FAIL", str(failure))
+        return
+    yield Check(
+        "ok",
+        f"{version[0]}.{version[1]:02}, with {formats.counted(len(cluster.nodes), 'node')}",
+    )
+    if version < OVERLAP_SHARES_GPUS:
+        yield Check("note", "Before 22.05 a step would compete with the job for its GPUs, so --job needs ssh.")
+
+
 def _settings(_frame: Frame) -> Iterator[Check]:
     try:
         settings = load_settings()
@@ -157,6 +177,7 @@ TOPICS: dict[str, Callable[[Frame], Iterator[Check]]] = {
     "processes": _processes,
     "py-spy": _attaching,
     "nsys": _nsys,
+    "Slurm": _slurm,
     "settings": _settings,
     "terminal": _terminal,
 }

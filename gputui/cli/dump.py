@@ -2,8 +2,11 @@
 
 from argparse import Namespace
 from contextlib import closing
+from functools import partial
 
+from gputui import background
 from gputui.cli import output
+from gputui.cli.targets import is_remote, open_source
 from gputui.errors import Failure
 from gputui.render.stacks import dump_json, dump_lines
 from gputui.requests import DumpStacks, FindProcess, Target
@@ -11,19 +14,35 @@ from gputui.sources.local import LocalSource
 from gputui.sources.source import Source
 from gputui.stacks import Dump
 
+DEADLINE = 120.0
+
 
 def run(arguments: Namespace) -> int:
-    with closing(LocalSource()) as source:
-        dumps = _dump(source, source.host, arguments)
+    with closing(open_source(arguments, slurm_every=None)) as source:
+        dumps = _dump_hosts(source, arguments)
+    if source.warning:
+        output.tell(source.warning)
     if arguments.json:
         output.write_json(dump_json(dumps))
     if all(dump.error for dump in dumps):
-        errors = dict.fromkeys(dump.error or "" for dump in dumps)
+        errors = dict.fromkeys(f"{dump.host}: " * is_remote(arguments) + (dump.error or "") for dump in dumps)
         raise Failure("\n".join(errors) or "You have no process on a GPU. Name one by its PID.")
     if not arguments.json:
         all_threads = arguments.threads or not arguments.all
         output.write_lines(dump_lines(dumps, output.width(), not arguments.full, all_threads))
     return 0
+
+
+def _dump_hosts(source: Source, arguments: Namespace) -> list[Dump]:
+    hosts = [source.host] if isinstance(source, LocalSource) else [frame.host for frame in source.snapshots()]
+    results = background.gather([partial(_dump, source, host, arguments) for host in hosts], DEADLINE, len(hosts))
+    found = (
+        [Dump(host, 0, error=str(result))] if isinstance(result, Failure) else result
+        for host, result in zip(hosts, results, strict=True)
+    )
+    dumps = [dump for of_host in found for dump in of_host]
+    dumped = {dump.pid for dump in dumps if not dump.error}  # a PID is looked for on every node
+    return [dump for dump in dumps if not (dump.error and arguments.pids and dump.pid in dumped)]
 
 
 def _dump(source: Source, host: str, arguments: Namespace) -> list[Dump]:

@@ -8,25 +8,30 @@ from collections.abc import Callable
 from contextlib import closing
 
 from gputui.cli import output
+from gputui.cli.targets import open_source
 from gputui.config.settings import load_settings
 from gputui.errors import Failure
 from gputui.recording.flight import FlightOptions
 from gputui.recording.recorder import Recorder, default_name
-from gputui.sources.local import LocalSource
 from gputui.state.selection import narrow
+
+SLURM_EVERY = 300.0  # many recorders may run at once, and nobody is looking
 
 
 def run(arguments: Namespace, began: Callable[[Callable[[], None]], None] | None = None) -> int:
     """`began` is called once the first frame is in, and is given a way to stop the recording."""
-    source = LocalSource(arguments.interval or load_settings().interval)
-    path = os.path.expanduser(arguments.log)
-    if not path or os.path.isdir(path):
-        path = os.path.join(path, default_name(source.host))
+    source = open_source(arguments, arguments.interval or load_settings().interval, SLURM_EVERY)
     _end_on_signals(source.close)
     with closing(source):
-        first = source.snapshot()
-        if first.gpus and not narrow(first, arguments.ids).gpus:
-            raise Failure(narrow(first, arguments.ids).error or "")
+        frames = source.snapshots()
+        first = next((frame for frame in frames if frame.gpus), frames[0])
+        if (first.gpus and not narrow(first, arguments.ids).gpus) or all(frame.uid is None for frame in frames):
+            raise Failure(f"{first.host}: {narrow(first, arguments.ids).error}")
+        path = os.path.expanduser(arguments.log)
+        if not path or os.path.isdir(path):
+            path = os.path.join(path, default_name(first.host, arguments.job))
+        if source.warning:
+            output.tell(source.warning)
         options = FlightOptions(
             arguments.stall_after, None if arguments.no_stack_samples else arguments.stack_every, arguments.logdir
         )

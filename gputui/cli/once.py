@@ -4,30 +4,32 @@ from argparse import Namespace
 from contextlib import closing
 
 from gputui.cli import output
+from gputui.cli.targets import is_remote, open_source
 from gputui.errors import Failure
-from gputui.model import Frame
 from gputui.render.snapshot import snapshot_json, snapshot_lines
+from gputui.sources.source import Source
 from gputui.state.selection import narrow
 
 
 def run(arguments: Namespace) -> int:
-    frame = narrow(_snapshot(arguments), arguments.ids)
+    with closing(_demo() if arguments.demo else open_source(arguments)) as source:
+        frames = [narrow(frame, arguments.ids) for frame in source.snapshots()]
+    if source.warning:
+        output.tell(source.warning)
     if arguments.json:
-        output.write_json(snapshot_json([frame]))
-    elif frame.gpus:
-        output.write_lines(snapshot_lines(frame, output.width()), arguments.ascii)
-    if not frame.gpus:
-        raise Failure(frame.error or "There is no GPU.")
+        output.write_json(snapshot_json(frames))
+    if not any(frame.gpus for frame in frames):
+        raise Failure(
+            "\n".join(f"{frame.host}: " * is_remote(arguments) + (frame.error or "No GPU.") for frame in frames)
+        )
+    if not arguments.json:
+        lines = [line for frame in frames for line in (*snapshot_lines(frame, output.width()), [])]
+        output.write_lines(lines[:-1], arguments.ascii)
     return 0
 
 
-def _snapshot(arguments: Namespace) -> Frame:
-    if arguments.demo:
-        from gputui.sources.demo import demo_source
+def _demo() -> Source:
+    from gputui.sources.demo import demo_source
 
-        output.tell("This is a demo: the numbers are from a recording.")
-        return demo_source().snapshot()
-    from gputui.sources.local import LocalSource
-
-    with closing(LocalSource()) as source:
-        return source.snapshot()
+    output.tell("This is a demo: the numbers are from a recording.")
+    return demo_source()

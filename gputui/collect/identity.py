@@ -10,6 +10,7 @@ from gputui.masking import mask_command
 # Under `srun torchrun`, RANK is the true one.
 RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID", "LOCAL_RANK")
 JOB_IN_CGROUP = re.compile(rb"/(?:slurm[^/\n]*/uid_\d+|[^/\n]*slurmstepd\.scope)/job_(\d+)")
+STEP_WITHOUT_JOB_ID = re.compile(rb"(?m)^0::(/[\w./-]*slurmstepd\.scope/s[0-9A-Z]{13}/step_\w+)")
 
 
 class Identity(NamedTuple):
@@ -23,15 +24,31 @@ class Identity(NamedTuple):
 
 def identify(pid: int) -> Identity:
     environment = procfs.environment(pid) or {}
-    in_cgroup = JOB_IN_CGROUP.search(procfs.read(f"/proc/{pid}/cgroup") or b"")
     return Identity(
         uid=procfs.uid(pid),
         command=mask_command(procfs.arguments(pid)) or None,
         rank=rank(environment),
-        job=in_cgroup[1].decode() if in_cgroup else environment.get("SLURM_JOB_ID", "")[:20] or None,
+        job=job_of(pid, environment),
         armed="NSYS_PROFILING_SESSION_ID" in environment,
         hooked="/hook" in environment.get("PYTHONPATH", ""),
     )
+
+
+def job_of(pid: int, environment: dict[str, str] | None = None) -> str | None:
+    """The cgroup is readable for everyone's processes, but not every site puts jobs in one."""
+    if job := job_in_cgroups(procfs.read(f"/proc/{pid}/cgroup") or b""):
+        return job
+    return (environment or procfs.environment(pid) or {}).get("SLURM_JOB_ID", "")[:20] or None
+
+
+def job_in_cgroups(listing: bytes, root: str = "/sys/fs/cgroup") -> str | None:
+    if found := JOB_IN_CGROUP.search(listing):
+        return found[1].decode()
+    if found := STEP_WITHOUT_JOB_ID.search(listing):  # from Slurm 26.05; its step daemon's title has the id
+        for pid in (procfs.read(f"{root}{found[1].decode()}/slurm/cgroup.procs") or b"").split():
+            if title := re.match(r"slurmstepd: \[(\d+)\.", " ".join(procfs.arguments(int(pid)))):
+                return title[1]
+    return None
 
 
 def rank(environment: dict[str, str]) -> int | None:

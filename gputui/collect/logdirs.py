@@ -22,11 +22,9 @@ def find(target: Target) -> Logdirs:
     targets.verify(target)
     pids = [target.pid, *procfs.children(target.pid)]
     opened = (path for pid in pids for path in procfs.open_files(pid).values())
-    if held := {
-        os.path.dirname(path) for path in opened if is_event_file(os.path.basename(path)) and os.path.exists(path)
-    }:
-        own = os.path.commonpath(list(held))
-        return Logdirs(own, os.path.dirname(own))
+    if held := {path for path in opened if is_event_file(os.path.basename(path)) and os.path.exists(path)}:
+        own = os.path.commonpath([os.path.dirname(path) for path in held])
+        return Logdirs(own, os.path.dirname(own), min(held))
     folder = procfs.link(f"/proc/{target.pid}/cwd")
     if folder is None:
         return Logdirs()
@@ -38,9 +36,9 @@ def find(target: Target) -> Logdirs:
             own_files = [path for path, changed_at in found if changed_at >= started - 2 and _is_named_for(path, pids)]
             wide = os.path.commonpath([os.path.dirname(path) for path, _ in found])
             if own_files:
-                return Logdirs(os.path.commonpath([os.path.dirname(path) for path in own_files]), wide)
-            nearby = nearby or wide
-    return Logdirs(None, nearby)
+                return Logdirs(os.path.commonpath([os.path.dirname(path) for path in own_files]), wide, own_files[0])
+            nearby = nearby or Logdirs(None, wide, found[0][0])
+    return nearby or Logdirs()
 
 
 def _is_named_for(path: str, pids: list[int]) -> bool:

@@ -110,7 +110,7 @@ class Export:
     def _all_totals(self) -> Iterator[Total]:
         labelled = "ENUM_CUDA_MEMCPY_OPER" in self._tables
         copies = dict(self._ask("SELECT id, label FROM ENUM_CUDA_MEMCPY_OPER")) if labelled else COPY_KINDS
-        yield from self._totals("cuda_api", RUNTIME, "nameId", lambda key: re.sub(r"_v\d{4,5}$", "", self._text(key)))
+        yield from self._totals("cuda_api", RUNTIME, "nameId", lambda key: re.sub(r"_v\d{4}$", "", self._text(key)))
         yield from self._totals("kernels", KERNEL, "demangledName", self._text)
         for table, value in (("memory_time", "end - start"), ("memory_size", "bytes")):
             yield from self._totals(

@@ -23,8 +23,8 @@ HUNG_AFTER = 10.0
 MOST_WAITING = 120
 
 
-def default_name(host: str) -> str:
-    job = os.environ.get("SLURM_JOB_ID")
+def default_name(host: str, job: str | None = None) -> str:
+    job = job or os.environ.get("SLURM_JOB_ID")
     return re.sub(r"[^\w.-]", "_", f"gputui-{host}-{files.stamp()}{f'-job{job}' if job else ''}.jsonl.gz")
 
 

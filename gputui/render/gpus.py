@@ -6,7 +6,7 @@ from gputui.model import Frame, Gpu
 from gputui.render import formats, glyphs
 from gputui.render.spans import Line, Span
 from gputui.render.table import Column, Elastic, Table
-from gputui.state import health
+from gputui.state import allocations, health
 from gputui.state.cuda_order import Unit
 from gputui.state.history import Moment
 
@@ -40,6 +40,8 @@ def gpu_table(frame: Frame, units: Sequence[Unit], width: int, moment: Moment | 
     ]
     if width >= 160 and moment:
         columns.append(_reading("CLOCK", lambda gpu: (formats.number(gpu.sm_clock, "MHz"), ""), 7, 10))
+    if frame.allocations:
+        columns.append(Column("JOB", lambda unit: _job(frame, unit), most=10, worth=58))
     status = Column[Unit]("", lambda unit: _status(frame, unit), right=False, least=9 if width < 120 else 14, most=40)
     return Table([*columns, status], units, width)
 
@@ -92,11 +94,18 @@ def _power(gpu: Gpu) -> Span:
     return f"{gpu.power:.0f}/{gpu.power_limit:.0f}W", "power"
 
 
+def _job(frame: Frame, unit: Unit) -> Span:
+    job = allocations.holder(frame, unit.gpu)
+    return (job.job, "accent" if job.job == frame.job else "muted") if job else ("", "")
+
+
 def _status(frame: Frame, unit: Unit) -> Span:
     status = health.status(frame, *unit)
     if status is None:
         return "", ""
     word = status.word
+    if word == "free" and allocations.holder(frame, unit.gpu):
+        return ("unused", "warn") if allocations.is_unused(frame, unit.gpu) else ("allocated", "muted")
     if unit.gpu.stale_since:
         word += " " + formats.duration(frame.time - unit.gpu.stale_since)
     elif word == "unattributed":

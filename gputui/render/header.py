@@ -3,6 +3,7 @@
 from gputui.model import Frame
 from gputui.render import formats
 from gputui.render.spans import Line, joined, line_cells, spread
+from gputui.state.groups import spans
 
 
 def header(frame: Frame, width: int | None, badges: Line | None = None) -> Line:
@@ -10,6 +11,12 @@ def header(frame: Frame, width: int | None, badges: Line | None = None) -> Line:
     load: Line = [("CPU ", "muted"), (f"{formats.percent(frame.cpu):>4}", ""), ("  RAM ", "muted")]
     load.append((formats.used_of(frame.ram_used, frame.ram_total) + " ", ""))
     facts: list[Line] = [[(frame.host, "bold")]]
+    for job in (found for found in frame.allocations if found.job == frame.job):
+        remaining = f", {formats.duration(job.ends - frame.time)} left" if job.ends else ""
+        cards = f", GPU {spans(job.gpus)}" if job.gpus else ""
+        facts.append(
+            [(f"job {job.job}{cards}", ""), (remaining, "warn" if job.ends and job.ends - frame.time < 900 else "")]
+        )
     facts += [
         [(f"{name} {value}", "muted")] for name, value in (("driver", frame.driver), ("CUDA", frame.cuda)) if value
     ]

@@ -6,6 +6,7 @@ from gputui.model import Frame, GpuUse, Process
 from gputui.render import formats
 from gputui.render.spans import UNLIMITED, Line, Span
 from gputui.render.table import Column, Elastic, Table
+from gputui.state.allocations import cards_not_given
 from gputui.state.cuda_order import unit_label
 from gputui.state.process_rows import ProcessRow
 
@@ -35,6 +36,7 @@ def process_table(frame: Frame, rows: Sequence[ProcessRow], width: int) -> Table
         return [
             (row.branch, "muted"),
             (f"{state} " if state else "", "warn"),
+            ("not its GPU " if row.use and row.use.gpu in cards_not_given(frame, process) else "", "bad"),
             ("armed " if process.armed and process.origin != "child" else "", "good"),
             (formats.command(process.command) or UNKNOWN_COMMANDS.get(process.origin, ""), tone(process)),
         ]
@@ -66,6 +68,8 @@ def process_table(frame: Frame, rows: Sequence[ProcessRow], width: int) -> Table
 
 
 def no_processes(frame: Frame) -> str:
+    if frame.uid is None:
+        return ""
     if not frame.gpus:
         return "You run no Python process here."
     if any(not gpu.lists_processes for gpu in frame.gpus):

@@ -15,13 +15,22 @@ if TYPE_CHECKING:
 
 LONGEST_PATIENCE = 0.5
 RATE_GAP = 0.11  # the least time over which the driver gives SM activity
+SLURM_WAIT = 1.5
 FRESH_FOR = 2.0
 
 
 class LocalSource:
-    def __init__(self, interval: float = 1.0) -> None:
+    warning: str | None = None
+
+    def __init__(self, interval: float = 1.0, host: str | None = None, slurm_every: float | None = None) -> None:
+        """With `slurm_every`, frames say which job has which card."""
         self.interval = interval
-        self.host = os.uname().nodename.partition(".")[0]
+        self.host = host or os.uname().nodename.partition(".")[0]
+        self._jobs = None
+        if slurm_every and any(os.path.exists(f"{folder}/squeue") for folder in os.get_exec_path()):
+            from gputui.slurm.node import NodeJobs
+
+            self._jobs = NodeJobs(self.host, slurm_every)
         self._closed = threading.Event()
         self._turn = threading.RLock()
         self._started: Collector | None = None
@@ -40,6 +49,8 @@ class LocalSource:
     def _frame(self, patience: float | None) -> Frame:
         with self._turn:
             self._latest = self._collector.frame(patient=patience is None, patience=patience or 0)
+            if self._jobs:
+                self._latest = self._jobs.annotate(self._latest, SLURM_WAIT if patience is None else 0)
             return self._latest
 
     def frames(self) -> Iterator[Frame]:
@@ -53,6 +64,9 @@ class LocalSource:
             return frame
         time.sleep(max(RATE_GAP - abs(time.time() - frame.time), 0))
         return self._frame(None)
+
+    def snapshots(self) -> list[Frame]:
+        return [self.snapshot()]
 
     def _recent(self) -> Frame:
         latest = self._latest

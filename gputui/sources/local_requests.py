@@ -15,6 +15,7 @@ from gputui.stacks import Dumps
 if TYPE_CHECKING:
     from gputui.nsys.capturing import Capturing
     from gputui.scalars.watching import Watchers
+    from gputui.slurm.queue import Queue
 
 T = TypeVar("T")
 
@@ -42,6 +43,13 @@ def _capturing() -> "Capturing":
     return Capturing()
 
 
+@cache
+def _queue() -> "Queue":
+    from gputui.slurm.queue import Queue
+
+    return Queue()
+
+
 def answer(request: requests.Request[Any], recent_frame: Callable[[], Frame]) -> Any:
     host = request.host
     match request:
@@ -58,7 +66,7 @@ def answer(request: requests.Request[Any], recent_frame: Callable[[], Frame]) ->
                 members = _in_time(lambda: [ranks.Member(t, ranks.rank_of(t.pid)) for t in request.targets])
             else:
                 frame = recent_frame()
-                members = _in_time(lambda: ranks.members(frame, request.workers))
+                members = _in_time(lambda: ranks.members(frame, request.workers, request.job))
             return Dumps(host, round(time.time(), 3), spying.dump_all(host, members, request.native, request.locals))
         case requests.FindLogdirs():
             return _in_time(lambda: logdirs.find(request.target), 10)
@@ -80,6 +88,8 @@ def answer(request: requests.Request[Any], recent_frame: Callable[[], Frame]) ->
             return _in_time(
                 lambda: database.summarize(host, request.report, capturing.configured_nsys), LOADING_DEADLINE
             )
+        case requests.ReadCluster():
+            return _queue().read()
         case requests.SampleStacks():
             seconds = min(max(request.seconds, 0.1), LONGEST_WINDOW)
             return _in_time(lambda: spying.sample(host, request.target, seconds, request.workers), seconds + 30)

@@ -29,6 +29,8 @@ class Batch(NamedTuple):
 
 
 class ReplaySource:
+    warning: str | None = None
+
     def __init__(self, path: str, label: str = "REPLAY", start: float = 0, loop: bool = False) -> None:
         """`start` is in seconds from the first frame."""
         self.label = label
@@ -135,8 +137,8 @@ class ReplaySource:
     def frames(self) -> Iterator[Frame]:
         return (frame for batch in self.batches() for frame in batch.frames)
 
-    def snapshot(self) -> Frame:
-        return next(self.batches()).frames[-1]
+    def snapshots(self) -> list[Frame]:
+        return list({frame.host: frame for frame in next(self.batches()).frames}.values())
 
     def ask(self, request: Request[Answer]) -> Answer:
         found: Answer = answer(request, self.reader, self.index, self.at)

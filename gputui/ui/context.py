@@ -30,6 +30,7 @@ class Context:
         self.inbox = Inbox()
         self.captures = CaptureWatch(self.ask, self.tell)
         self.show: Callable[[Panel | None], None] = lambda _: None
+        self.open_job: Callable[[str], None] = lambda _: None
         self.logdir: str | None = None
         self.dialog: Dialog | None = None
         self.notice: Notice | None = None

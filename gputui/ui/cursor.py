@@ -34,6 +34,10 @@ class Cursor:
         self._left_at = 0
 
     @property
+    def host(self) -> str | None:
+        return self._frame.host if self._frame else None
+
+    @property
     def subject(self) -> Subject | None:
         if self._frame is None or self.position is None:
             return None
@@ -45,7 +49,7 @@ class Cursor:
 
     def update(self, frame: Frame, now: float, reorder: bool = False) -> None:
         """Keeps the selection on its process. If that is gone, nothing is selected: a key must not hit a neighbour."""
-        before = self.subject
+        before = self.subject if self.host == frame.host else None
         holding = not reorder and self._moved_at is not None and now - self._moved_at < HOLD_ORDER_FOR
         held = {row.key: place for place, row in enumerate(self.rows)} if holding else None
         self._frame, self.units, self.rows = frame, units_of(frame), process_rows(frame, self.listing, held)

@@ -26,7 +26,7 @@ def footer(
         hints = [("escape", "back"), *_hints(panel.scopes), *_hints((keys.EVERYWHERE,), panel.scopes)]
     else:
         hints = lead + _hints((keys.EVERYWHERE, *(charts.scopes if charts else ())))
-    hints = list(dict.fromkeys(hints))
+    hints = [hint for at, hint in enumerate(hints) if hint[0] not in dict(hints[:at])]
     last = [("?", "help"), ("q", "quit")]
     while hints and _width(hints + last) >= width:
         hints.pop()

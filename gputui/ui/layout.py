@@ -13,6 +13,7 @@ from gputui.ui.context import Context
 from gputui.ui.cursor import Cursor
 from gputui.ui.footer import IN_A_REPLAY, footer
 from gputui.ui.job_progress import JobProgress
+from gputui.ui.nodes import Nodes
 from gputui.ui.panels.panel import Panel
 from gputui.ui.recording import Recording
 from gputui.ui.window import Window
@@ -25,11 +26,13 @@ SMALLEST = (30, 8)
 
 
 class Layout:
-    def __init__(self, context: Context, charts: Panel, recording: Recording, progress: JobProgress) -> None:
+    def __init__(
+        self, context: Context, charts: Panel, recording: Recording, progress: JobProgress, nodes: Nodes
+    ) -> None:
         self.sortable: list[str] = []
         self._context = context
         self._charts = charts
-        self._recording, self._progress = recording, progress
+        self._recording, self._progress, self._nodes = recording, progress, nodes
         self._gpu_window, self._process_window = Window(), Window()
         self._lines: list[Line] = []
         self._hits: dict[int, Callable[[int], Hit]] = {}
@@ -64,10 +67,16 @@ class Layout:
             self._hits[len(self._lines)] = lambda x: ("seek", (x - 16) / max(width - 31, 1))
             self._lines.append(timeline)
         self._lines += wrap(self._context.feed.error, width, "warn")[:2] if self._context.feed.error else gap
+        if self._nodes.shown or (panel and panel.fills_an_empty_screen and not cursor.units):
+            self._draw_without_rows(moment, panel, width, height)
+            return False
         if cursor.units:
+            trouble = moment.frame.error or moment.frame.note
+            self._lines += wrap(trouble, width, "warn")[:2] if trouble else []
             self._draw_gpus(moment, cursor, width, max((height - 4) // 2 if panel else height - 9, 1))
         else:
-            self._lines += [[(" No GPU", "warn bold")], *wrap(moment.frame.error or "", min(width, 110))[:5]]
+            self._lines += [[(" No GPU", "warn bold")]] * (moment.frame.uid is not None)
+            self._lines += wrap(moment.frame.error or "", min(width, 110))[:5]
             self._lines += [[(" Press ", ""), ("m", "accent bold"), (" to try gputui on a demo.", "")]] * demo
         progress = [line] if (line := self._progress.line()) and (gap or not panel) else []
         self._lines += gap if panel or height - len(self._lines) <= len(cursor.rows) + 1 + len(progress) else [[]]
@@ -86,6 +95,15 @@ class Layout:
             self._lines += [[]] * (height - room + listed - len(self._lines))
             self._draw_panel(moment, panel, width, height - len(self._lines) - 1)
         return panel is self._charts
+
+    def _draw_without_rows(self, moment: Moment, panel: Panel | None, width: int, height: int) -> None:
+        if self._nodes.shown:
+            room = height - len(self._lines)
+            lines = self._nodes.draw(width, max(room * 2 // 5, 3) if panel else room)
+            self._hits |= {len(self._lines) + row: _always(("nodes", row)) for row in range(1, len(lines) - 1)}
+            self._lines += lines
+        if panel:
+            self._draw_panel(moment, panel, width, height - len(self._lines) - 1)
 
     def _badges(self) -> Line:
         feed = self._context.feed
@@ -130,7 +148,12 @@ class Layout:
         context = self._context
         if context.dialog:
             return [_bar(line, width) for line in context.dialog.draw(width)]
-        line, edges = footer(panel, charts, [("m", "demo")] * demo + IN_A_REPLAY * (not context.feed.live), width)
+        lead = (
+            [("m", "demo")] * demo
+            + [("enter", "node")] * self._nodes.shown
+            + [("escape", "nodes")] * self._nodes.inside
+        )
+        line, edges = footer(panel, charts, lead + IN_A_REPLAY * (not context.feed.live), width)
         self._hits[height - 1] = lambda x: ("key", next((name for edge, name in edges if x < edge), ""))
         notice = context.notice
         told = wrap(notice.text, width, notice.style)[:6] if notice and context.clock() < notice.until else []

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from gputui.model import Frame
 from gputui.render.spans import Line
@@ -14,12 +15,14 @@ from gputui.ui.dialogs import Prompt
 from gputui.ui.feed import Feed
 from gputui.ui.job_progress import JobProgress
 from gputui.ui.layout import Layout
+from gputui.ui.nodes import Nodes
 from gputui.ui.panels.captures import CapturesPanel
 from gputui.ui.panels.details import DetailsPanel
 from gputui.ui.panels.environment import EnvironmentPanel
 from gputui.ui.panels.flame import FlamePanel
 from gputui.ui.panels.help import HelpPanel
 from gputui.ui.panels.history import HistoryPanel
+from gputui.ui.panels.jobs import JobsPanel
 from gputui.ui.panels.panel import FAR, Panel
 from gputui.ui.panels.scalars import ScalarsPanel
 from gputui.ui.panels.stack import RanksPanel, StackPanel
@@ -36,19 +39,22 @@ class Monitor:
         feed: Feed,
         listing: Listing,
         demo: Callable[[], Feed] | None = None,
+        job_feed: Callable[[str], Feed] | None = None,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._home = feed
-        self._demo = demo
+        self._demo, self._job_feed = demo, job_feed
+        self.opens_on_jobs = False  # if the machine turns out to have no GPU
         self.context = Context(self._home, clock)
-        self.context.show = self.show
+        self.context.show, self.context.open_job = self.show, self._open_job
+        self._nodes = Nodes(self.context)
         self.cursor = Cursor(listing)
         self.panel: Panel | None = None
         self.finished = False
         self._charts = HistoryPanel(self.context, Subject(""))
         self._recording = Recording(self.context)
         self._progress = JobProgress(self.context)
-        self._layout = Layout(self.context, self._charts, self._recording, self._progress)
+        self._layout = Layout(self.context, self._charts, self._recording, self._progress, self._nodes)
         self._home.start(self.context.inbox, self._arrived)
 
     def close(self) -> None:
@@ -69,11 +75,17 @@ class Monitor:
             if dialog.press(name):
                 context.dialog = dialog
             return
-        panel = self.panel or self._charts
+        panel = self.panel or (self._nodes if self._nodes.shown else self._charts)
         for owner, scopes in ((panel, panel.scopes), (context.feed, context.feed.scopes), (self, (keys.EVERYWHERE,))):
             if key := keys.bound(scopes, name):
                 getattr(owner, "do_" + key.action)(*[name] * key.takes_name)
-                return
+                break
+        self._follow_host()
+
+    def _follow_host(self) -> None:
+        if self.cursor.host not in (None, self.context.feed.host):
+            self.cursor = Cursor(self.cursor.listing)
+            self._relist()
 
     def paste(self, text: str) -> None:
         """Pasted text is never taken for keys."""
@@ -90,6 +102,9 @@ class Monitor:
                 self._reopen(DetailsPanel if again else None)
             case ("sort", str(column)) if column in SORT_COLUMNS:
                 self._sort(column, column == self.cursor.listing.sort and not self.cursor.listing.reverse)
+            case ("nodes", int(row)) if not self.panel:
+                self._nodes.click(x, row)
+                self._follow_host()
             case ("seek", float(fraction)):
                 self.context.feed.seek(fraction)
             case ("key", str(name)):
@@ -108,6 +123,9 @@ class Monitor:
         self.context.captures.tick()
         if not feed.frozen and any(frame.host == feed.host for frame in frames):
             self._relist()
+            if self.opens_on_jobs and not (frames[-1].error or "").startswith("Waiting"):
+                self.opens_on_jobs = False
+                self.show(self.panel if frames[-1].gpus else JobsPanel(self.context, Subject("")))
             subject = self.cursor.subject
             self._progress.tick(subject, bool(subject and subject.process and frames[-1].owns(subject.process)))
             if self.panel:
@@ -124,7 +142,20 @@ class Monitor:
         if self.context.feed is not self._home:
             self.context.feed.source.close()
         self.context.feed, self.cursor = feed, Cursor(self.cursor.listing)
+        self._nodes.inside = False
         self._relist()
+
+    def _visit(self, feed: Feed) -> None:
+        self._switch(feed)
+        feed.start(self.context.inbox, self._arrived)
+        self.context.notice = None
+        if feed.source.warning:
+            self.context.warn(feed.source.warning)
+
+    def _open_job(self, job: str) -> None:
+        if self._job_feed:
+            self.context.tell(f"Opening job {job}…", "text")
+            self.context.inbox.run(partial(self._job_feed, job), self._visit, self.context.warn)
 
     def show(self, panel: Panel | None) -> None:
         if self.panel and self.panel is not panel:
@@ -135,6 +166,7 @@ class Monitor:
             panel.tick()
 
     def _open(self, kind: type[Panel]) -> None:
+        self._nodes.inside |= self._nodes.shown and kind.follows_selection
         subject = self.cursor.subject if kind.follows_selection else Subject("")
         if not kind.needs_process and self.context.feed.host:
             subject = subject or Subject(self.context.feed.host)
@@ -212,6 +244,9 @@ class Monitor:
     def do_nsys(self) -> None:
         self._open(CapturesPanel)
 
+    def do_jobs(self) -> None:
+        self._open(JobsPanel)
+
     def do_dump(self) -> None:
         self._open(StackPanel)
 
@@ -256,7 +291,7 @@ class Monitor:
         subject = self.cursor.subject
         if not self.context.feed.live:
             self.context.warn("This is a recording: there is no process to signal.")
-        elif subject and subject.process:
+        elif subject and subject.process and not self._nodes.shown:
             self.cursor.pin()
             offer_signal(self.context, subject.host, subject.process, signal)
         else:
@@ -302,9 +337,7 @@ class Monitor:
 
     def do_demo(self) -> None:
         if self._demo and self._offers_demo:
-            feed = self._demo()
-            feed.start(self.context.inbox, self._arrived)
-            self._switch(feed)
+            self._visit(self._demo())
 
     def do_back(self) -> None:
         if self.panel:
@@ -314,8 +347,12 @@ class Monitor:
             self._filter("")
         elif self.context.feed.frozen:
             self.do_pause()
+        elif self._nodes.inside:
+            self._nodes.inside = False
         elif self.context.feed is not self._home:
+            left_a_job = self.context.feed.live
             self._switch(self._home)
+            self.show(JobsPanel(self.context, Subject("")) if left_a_job else None)
 
     def do_quit(self) -> None:
         self.finished = True

@@ -3,7 +3,11 @@
 import os
 import signal
 import sys
+import termios
 import threading
+import tty
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from rich.color import ColorSystem
 
@@ -27,15 +31,30 @@ def open_screen(monitor: Monitor, ink: Ink, mouse: bool) -> int:
     os.environ["TEXTUAL_DISABLE_KITTY_KEY"] = "1"  # such key reports outlive a dropped connection
     for number in ENDING_SIGNALS:
         signal.signal(number, lambda caught, _: sys.exit(128 + caught))
-    try:
-        _paint(monitor, ink)
-        from gputui.ui.app import Screen
-    except BaseException:
-        _write(NORMAL_SCREEN + "\x1b[?25h")
-        raise
-    screen = Screen(monitor, ink)
-    screen.run(mouse=mouse)
+    with _keys_kept():
+        try:
+            _paint(monitor, ink)
+            from gputui.ui.app import Screen
+        except BaseException:
+            _write(NORMAL_SCREEN + "\x1b[?25h")
+            raise
+        screen = Screen(monitor, ink)
+        screen.run(mouse=mouse)
     return screen.return_code or 0
+
+
+@contextmanager
+def _keys_kept() -> Iterator[None]:
+    """Keys pressed at the first frame wait for Textual, unechoed and unchanged."""
+    before, quiet = termios.tcgetattr(0), termios.tcgetattr(0)
+    quiet[tty.IFLAG] &= ~termios.ICRNL
+    quiet[tty.LFLAG] &= ~(termios.ECHO | termios.ICANON)
+    termios.tcsetattr(0, termios.TCSANOW, quiet)
+    try:
+        yield
+    finally:
+        with suppress(termios.error):  # the terminal may be gone
+            termios.tcsetattr(0, termios.TCSANOW, before)
 
 
 def _paint(monitor: Monitor, ink: Ink) -> None:

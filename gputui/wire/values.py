@@ -33,7 +33,7 @@ def _fields(cls: Any) -> tuple[Field, ...]:
             field.name,
             field.default if field.default_factory is dataclasses.MISSING else field.default_factory(),
             "steady" in field.metadata,
-            _loader(hints[field.name]),
+            loader(hints[field.name]),
         )
         for field in dataclasses.fields(cls)
     )
@@ -91,20 +91,20 @@ def _raw_identity(raw: Any) -> Any:
     return identity
 
 
-def _loader(hint: Any) -> Converter:
+def loader(hint: Any) -> Converter:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin in (types.UnionType, typing.Union):
         options = [option for option in arguments if option is not types.NoneType]
-        inner = _loader(options[0]) if len(options) == 1 else _scalar(*options)
+        inner = loader(options[0]) if len(options) == 1 else _scalar(*options)
         if types.NoneType not in arguments:
             return inner
         return lambda raw, previous: None if raw is None else inner(raw, previous)
     if origin is Literal:
         return _choice(arguments)
     if origin is tuple:
-        return _sequence(_loader(arguments[0]))
+        return _sequence(loader(arguments[0]))
     if origin is dict:
-        return _mapping(_loader(arguments[1]))
+        return _mapping(loader(arguments[1]))
     if dataclasses.is_dataclass(hint):
         return lambda raw, previous: load(hint, raw, previous)
     return _scalar(hint)

@@ -4,7 +4,7 @@ import argparse
 import compileall
 import importlib
 
-NAMES = ("screen", "stacks", "recording", "scalars", "nsys")
+NAMES = ("screen", "stacks", "recording", "scalars", "nsys", "nodes")
 
 
 def main() -> None:

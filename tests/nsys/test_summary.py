@@ -16,8 +16,8 @@ from tests.exports import add_cuda
 from tests.support import answer
 from tests.ui.rig import Rig
 
-REAL = Path(__file__).parents[1] / "samples/capture.jsonl"  # scripts/jobs/train.py on an H200
-ADD = "void at::native::vectorized_elementwise_kernel<(int)4, at::native::CUDAFunctor_add<float>, std::array<char *, 3>>(int, T2)"
+REAL = Path(__file__).parents[1] / "samples/capture.jsonl"  # scripts/jobs/train.py on an H100
+ADD = "void at::native::vectorized_elementwise_kernel<(int)4, at::native::CUDAFunctor_add<float>>(int, T2)"
 
 
 def test_a_database_is_read_without_nsys(gputui, tmp_path):

@@ -83,8 +83,8 @@ def idle_card(index):
 class Machine:
     """Changes take effect at once, in programs that are already running too."""
 
-    def __init__(self, folder, library, cards=2):
-        self.path = Path(folder, "scenario")
+    def __init__(self, folder, library, cards=2, node=""):
+        self.path = Path(folder, f"scenario{node}")
         self.library = library
         self._values = {}
         self.set("system", Init=0, Count=cards, Driver="580.178.04", Cuda=13000)
@@ -93,7 +93,7 @@ class Machine:
 
     @property
     def environment(self):
-        return {"LD_LIBRARY_PATH": str(self.library), "NVML_SCENARIO": str(self.path)}
+        return {"LD_LIBRARY_PATH": str(self.library), "NVML_SCENARIO": str(self.path.with_name("scenario"))}
 
     def set(self, scope, values=(), **more):
         """A value of None removes its key."""

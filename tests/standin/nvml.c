@@ -37,7 +37,8 @@ static void reload(void) {
     static struct stat loaded;
     static char *contents;
     struct stat now;
-    const char *path = getenv("NVML_SCENARIO");
+    char path[4096]; /* the nodes of a test cluster share one machine, so each may have a scenario of its own */
+    snprintf(path, sizeof path, "%s%s", getenv("NVML_SCENARIO"), getenv("SLURMD_NODENAME") ?: "");
     if (stat(path, &now) || (now.st_ino == loaded.st_ino && !memcmp(&now.st_mtim, &loaded.st_mtim, sizeof now.st_mtim)))
         return;
     FILE *file = fopen(path, "r");

@@ -14,6 +14,7 @@ from tests.terminal import eventually
 
 class FedSource:
     interval = 1.0
+    warning = None
 
     def __init__(self, answers):
         self.answers = answers

@@ -18,6 +18,7 @@ class Panel:
     scopes: tuple[str, ...] = ()
     needs_process = False
     follows_selection = True
+    fills_an_empty_screen = False  # where there is no GPU to keep in view
     moves_along = True  # Tab opens it anew on the next row
 
     def __init__(self, context: Context, subject: Subject) -> None:

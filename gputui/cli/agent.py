@@ -1,0 +1,100 @@
+"""`gputui agent`: this node's frames on standard output, and answers to the requests on standard input.
+
+It runs inside someone's job. So it ends at once when its input does, and always with status 0, which Slurm keeps.
+"""
+
+import json
+import os
+import select
+import signal
+import threading
+from argparse import Namespace
+from functools import partial
+from typing import Any, NoReturn
+
+from gputui import __version__, background
+from gputui.collect import identity
+from gputui.errors import Failure
+from gputui.remote import protocol
+from gputui.remote.protocol import Hello
+from gputui.sources.local import LocalSource
+from gputui.wire import values
+from gputui.wire.lines import LONGEST_LINE, VERSION, Encoder, Header
+
+LONGEST_REQUEST = 2**20
+MOST_AT_ONCE = 64
+
+
+def _leave(*_: object) -> NoReturn:
+    os._exit(0)
+
+
+class Agent:
+    def __init__(self, source: LocalSource) -> None:
+        self._source = source
+        self._turn = threading.Lock()
+        self._room = threading.Semaphore(MOST_AT_ONCE)
+
+    def _send(self, line: bytes) -> None:
+        try:
+            with self._turn:
+                while line:
+                    line = line[os.write(1, line) :]
+        except OSError:
+            _leave()
+
+    def stream(self) -> None:
+        source, encoder = self._source, Encoder()
+        hello = Hello(VERSION, __version__, source.host, identity.job_of(os.getpid()))
+        # A shell's start-up files may have printed half a line.
+        self._send(
+            b"\n" + protocol.line("hello", **values.dump(hello)) + encoder.encode(Header(VERSION, source.interval))
+        )
+        try:
+            source.snapshot()
+            for frame in source.frames():
+                self._send(encoder.encode(frame))
+        except Exception as bug:
+            os.write(2, f"The agent failed: {bug!r}\n".encode())
+        _leave()
+
+    def serve(self) -> None:
+        """Once pings have begun, their end means that the link is dead."""
+        held, patience = b"", None
+        while select.select([0], [], [], patience)[0] and (data := os.read(0, 65536)) and len(held) < LONGEST_REQUEST:
+            *lines, held = (held + data).split(b"\n")
+            for line in lines:
+                if line == protocol.PING.strip():
+                    patience = protocol.PING_DEADLINE
+                elif line.strip() and self._room.acquire(blocking=False):
+                    background.start(partial(self._answer, line))
+
+    def _answer(self, line: bytes) -> None:
+        number: Any = None
+        try:
+            raw = json.loads(line)
+            number = int(raw["id"])
+            if raw["request"] not in protocol.ALLOWED:
+                raise Failure("An agent does not take that request.")
+            answer = self._source.ask(values.load(protocol.ALLOWED[raw["request"]], raw["fields"]))
+            reply = protocol.line("reply", id=number, answer=values.dump(answer))
+            if len(reply) > LONGEST_LINE:
+                raise Failure("The answer is too large to send.")
+        except Exception as error:
+            said = str(error) if isinstance(error, Failure) else f"The agent could not do that: {error!r}"
+            reply = protocol.line("reply", id=number, error=said)
+        self._send(reply)
+        self._room.release()
+
+
+def run(arguments: Namespace) -> int:
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
+        signal.signal(number, _leave)
+    for number in (signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGXCPU):  # Slurm signals every step
+        signal.signal(number, lambda *_: None)
+    agent = Agent(LocalSource(arguments.interval or 1.0, arguments.name))
+    background.start(agent.stream)
+    try:
+        agent.serve()
+    finally:
+        _leave()

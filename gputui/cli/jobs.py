@@ -1,0 +1,18 @@
+"""`gputui jobs`."""
+
+from argparse import Namespace
+
+from gputui.cli import output
+from gputui.render.cluster import cluster_json, cluster_lines, jobs_table
+from gputui.slurm.queue import Queue
+
+
+def run(arguments: Namespace) -> int:
+    cluster, width = Queue().read(), output.width()
+    if arguments.json:
+        output.write_json(cluster_json(cluster))
+    else:
+        table = jobs_table(cluster.jobs, cluster.time, width)
+        jobs = [table.heading(), *table.lines()] if cluster.jobs else [[(" You have no jobs.", "muted")]]
+        output.write_lines([*jobs, [], *cluster_lines(cluster, width)])
+    return 0

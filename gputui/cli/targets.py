@@ -1,0 +1,26 @@
+"""The machines that a command is pointed at."""
+
+from argparse import Namespace
+
+from gputui.sources.local import LocalSource
+from gputui.sources.source import Source
+
+SLURM_EVERY = 30.0
+
+
+def is_remote(arguments: Namespace) -> bool:
+    return bool(arguments.job or arguments.hosts or arguments.via)
+
+
+def open_source(arguments: Namespace, interval: float = 1.0, slurm_every: float | None = SLURM_EVERY) -> Source:
+    if not is_remote(arguments):
+        return LocalSource(interval, slurm_every=slurm_every)
+    from gputui.sources import remote
+
+    if arguments.job:
+        links = remote.job_links(arguments.job, arguments.hosts or (), interval)
+    else:
+        links = (
+            remote.via_links(arguments.via, interval) if arguments.via else remote.ssh_links(arguments.hosts, interval)
+        )
+    return remote.RemoteSource(links, interval, arguments.max_nodes or remote.MOST_NODES)

@@ -1,0 +1,153 @@
+"""One run of an agent, and the pipes to it."""
+
+import json
+import os
+import select
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import count
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from gputui.errors import Failure
+from gputui.model import Frame
+from gputui.remote import protocol, routes
+from gputui.remote.protocol import Hello
+from gputui.remote.routes import Route
+from gputui.requests import Answer, Request
+from gputui.wire import values
+from gputui.wire.lines import LONGEST_LINE, VERSION, BadLine, Decoder
+
+HELLO_DEADLINE = 25.0
+SILENT_DEADLINE = 60.0
+MOST_NOISE = 2**20
+MOST_BAD_LINES = 5
+GRACE = 3.0
+
+
+class Broken(Failure):
+    def __init__(self, message: str, final: bool = False) -> None:
+        super().__init__(message)
+        self.final = final
+
+
+class Connection:
+    def __init__(self, route: Route, interval: float) -> None:
+        self.hello: Hello | None = None
+        self._program, self._interval = os.path.basename(route.command[0]), interval
+        self._said = b""
+        self._replies: dict[int, SimpleQueue[Any]] = {}
+        self._numbers = count()
+        self._turn = threading.Lock()
+        pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        try:
+            # In a session of its own: Ctrl-C twice would make srun abort its step.
+            self._process = subprocess.Popen(
+                route.command, env=route.environment, start_new_session=True, bufsize=0, **pipes
+            )
+        except OSError as error:
+            raise Broken(f"Cannot run {route.command[0]}: {error.strerror}.") from None
+        assert self._process.stdin and self._process.stdout and self._process.stderr
+        self._input, self._output, self._errors = self._process.stdin, self._process.stdout, self._process.stderr
+        os.set_blocking(self._input.fileno(), False)
+
+    def _send(self, line: bytes) -> bool:
+        with self._turn, suppress(OSError, ValueError):
+            return self._input.write(line) == len(line)
+        return False
+
+    def _lines(self) -> Iterator[bytes]:
+        poller, held, noise = select.poll(), bytearray(), 0
+        open_pipes = {pipe.fileno() for pipe in (self._output, self._errors)}
+        for descriptor in open_pipes:
+            poller.register(descriptor, select.POLLIN)
+        deadline, ping_at = time.monotonic() + HELLO_DEADLINE, 0.0
+        while open_pipes and (now := time.monotonic()) < deadline:
+            if now >= ping_at:
+                ping_at = now + protocol.PING_EVERY
+                self._send(protocol.PING)
+            for descriptor, _ in poller.poll(1000):
+                if not (data := os.read(descriptor, 2**16)):
+                    poller.unregister(descriptor)
+                    open_pipes.remove(descriptor)
+                    deadline = min(deadline, now + 1)
+                elif descriptor == self._errors.fileno():
+                    self._said = (self._said + data)[-4000:]
+                else:
+                    held += data
+                    noise += len(data) * (self.hello is None)
+                    if len(held) > LONGEST_LINE or noise > MOST_NOISE:
+                        raise Broken("It sends an endless line, or text that is not gputui's.")
+                    if b"\n" in data:
+                        *lines, held = held.split(b"\n")
+                        yield from map(bytes, lines)
+                        deadline = time.monotonic() + SILENT_DEADLINE + self._interval if self.hello else deadline
+        if len(open_pipes) == 2:
+            raise Broken(
+                "It has gone silent." if self.hello else f"{self._program} gave no answer in {HELLO_DEADLINE:.0f} s."
+            )
+        raise Broken(*routes.explain(self._program, self._said.decode(errors="replace")))
+
+    def listen(self, deliver: Callable[[Frame], None]) -> None:
+        """Ends only by raising Broken."""
+        decoder, bad_lines = Decoder(), 0
+        for line in self._lines():
+            try:
+                if self.hello is None:
+                    self._greet(line)
+                elif line.startswith(protocol.REPLY):
+                    reply = json.loads(line)
+                    self._replies.get(reply["id"], SimpleQueue()).put(reply)
+                elif isinstance(message := decoder.decode(line), Frame):
+                    deliver(message)
+            except (BadLine, ValueError, TypeError, LookupError, RecursionError):
+                if (bad_lines := bad_lines + 1) >= MOST_BAD_LINES:
+                    raise Broken("It sends lines that are not gputui's.") from None
+
+    def _greet(self, line: bytes) -> None:
+        if protocol.HELLO in line:
+            hello = values.load(Hello, json.loads(line[line.index(protocol.HELLO) :]))
+            if hello.version != VERSION:
+                raise Broken(
+                    f"It runs gputui {hello.program}, which speaks another format. Install the same version on both.",
+                    True,
+                )
+            self.hello = hello
+
+    def ask(self, request: Request[Answer], deadline: float) -> Answer:
+        number = next(self._numbers)
+        waiting = self._replies[number] = SimpleQueue()
+        try:
+            reply = waiting.get(timeout=deadline) if self._send(protocol.ask_line(number, request)) else None
+            if reply is None or "error" in reply:
+                raise Failure(str(reply["error"]) if reply else f"The connection to {request.host} is lost.")
+            answer: Answer = protocol.load_answer(request, reply.get("answer"))
+            return answer
+        except Empty:
+            raise Failure(f"{request.host} gave no answer in {deadline:.0f} s.") from None
+        except ValueError as error:
+            raise Failure(f"{request.host} sent an answer that cannot be read: {error}.") from None
+        finally:
+            del self._replies[number]
+
+    def hang_up(self) -> None:
+        """The agent ends by itself at the end of its input. A signal to srun would give it a failing status."""
+        with self._turn, suppress(OSError):
+            self._input.close()
+
+    def close(self) -> None:
+        self.hang_up()
+        for waiting in list(self._replies.values()):
+            waiting.put(None)
+        with suppress(OSError, subprocess.TimeoutExpired):
+            try:
+                self._process.wait(GRACE if self.hello else 0.2)
+            except subprocess.TimeoutExpired:
+                os.killpg(self._process.pid, signal.SIGKILL)
+                self._process.wait(GRACE)
+        self._output.close()
+        self._errors.close()

@@ -1,0 +1,141 @@
+"""One node: connects, connects again after a failure, and says in its frames what is wrong."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from gputui import __version__, background
+from gputui.errors import Failure
+from gputui.model import Frame
+from gputui.remote import routes
+from gputui.remote.connection import Broken, Connection
+from gputui.remote.routes import Route
+from gputui.slurm import node
+from gputui.slurm.placement import Placement
+
+FIRST_RETRY, LONGEST_RETRY = 4.0, 300.0  # each srun is a step in the job's accounting
+LATE_AFTER = 2.5  # seconds beyond the interval
+CONNECTING = "Connecting…"
+
+
+class Link:
+    def __init__(
+        self, name: str, ways: list[Route], interval: float, job: Placement | None = None, named: bool = True
+    ) -> None:
+        """Unless `named`, the node's own name replaces `name` if it answers before a failure has been shown."""
+        self.name, self.job = name, job
+        self.connection: Connection | None = None
+        self.settled = threading.Event()  # it has given a frame or failed
+        self._ways, self._interval, self._named = ways, interval, named
+        self._fresh: list[Frame] = []
+        self._last: tuple[float, Frame] | None = None
+        self._trouble: str | None = None
+        self._told: tuple[float, str | None] = (0.0, None)
+        self._closed = threading.Event()
+
+    def start(self, delay: float, wake: Callable[[], None]) -> None:
+        self._wake = wake
+        self.task = background.start(lambda: self._keep_connected(delay))
+
+    def _keep_connected(self, delay: float) -> None:
+        retry = FIRST_RETRY
+        while not self._closed.wait(delay):
+            began, failure = time.monotonic(), self._try_each_way()
+            self._trouble, self._named = str(failure), True
+            self.settled.set()
+            self._wake()
+            if failure.final:
+                return
+            retry = FIRST_RETRY if time.monotonic() - began > LONGEST_RETRY else retry
+            delay, retry = retry, min(2 * retry, LONGEST_RETRY)
+
+    def _try_each_way(self) -> Broken:
+        failures: list[Broken] = []
+        for way in self._ways:
+            if self._closed.is_set() or (way.only_if_missing and str(failures[-1]) != routes.MISSING):
+                continue
+            try:
+                self.connection = Connection(way, self._interval)
+                if self._closed.is_set():
+                    self.connection.hang_up()
+                self.connection.listen(self._arrived)
+            except Broken as failure:
+                failures.append(failure)
+            connection, self.connection = self.connection, None
+            if connection:
+                background.start(connection.close)
+            if failures[-1].final or (connection and connection.hello):
+                return failures[-1]
+        return Broken(" ".join(dict.fromkeys(map(str, failures))))
+
+    def _arrived(self, frame: Frame) -> None:
+        if not self._named:
+            self.name, self._named = frame.host, True
+        frame = replace(frame, host=self.name, note=self._note(frame))
+        if job := self.job:
+            frame = replace(
+                frame,
+                job=job.raw_id,
+                allocations=(node.allocation(job, self.name, frame, True),),
+                allocations_time=frame.time,
+            )
+        self._last, self._trouble = (time.monotonic(), frame), None
+        self._fresh = [*self._fresh[-20:], frame]
+        if not self.settled.is_set():
+            self.settled.set()
+            self._wake()
+
+    def _note(self, frame: Frame) -> str | None:
+        hello, job = self.connection and self.connection.hello, self.job
+        if hello and job and hello.job not in (None, job.raw_id):
+            return f"ssh has put the agent into your job {hello.job}, so these may be that job's GPUs."
+        if job and frame.gpus and sum(len(gpu.mig or (gpu,)) for gpu in frame.gpus) < job.shares[self.name].gpus:
+            return (
+                f"Slurm lets the agent see only {len(frame.gpus)} of the job's {job.shares[self.name].gpus} GPUs here."
+            )
+        return (
+            f"It runs gputui {hello.program}, and this is {__version__}."
+            if hello and hello.program != __version__
+            else None
+        )
+
+    def take(self) -> list[Frame]:
+        """New frames; or, once an interval, a frame that says why there are none."""
+        if self.task.wait():
+            self.task.result()
+        fresh, self._fresh = self._fresh, []
+        now = time.monotonic()
+        late = self._last is None or self._trouble or now - self._last[0] > self._interval + LATE_AFTER
+        if (
+            fresh
+            or not late
+            or not self._named
+            or (now < self._told[0] + self._interval and self._told[1] == self._trouble)
+        ):
+            return fresh
+        self._told = (now, self._trouble)
+        return [self.latest()]
+
+    def latest(self) -> Frame:
+        if self._last is None:
+            return Frame(self.name, round(time.time(), 3), error=self._trouble or CONNECTING)
+        age, frame = time.monotonic() - self._last[0], self._last[1]
+        if not self._trouble and age <= self._interval + LATE_AFTER:
+            return frame
+        gpus = tuple(replace(gpu, error="no contact", stale_since=gpu.stale_since or frame.time) for gpu in frame.gpus)
+        processes = tuple(
+            replace(p, cpu=None, gpus=tuple(replace(use, share=None) for use in p.gpus)) for p in frame.processes
+        )
+        error = self._trouble or "It is slow to answer."
+        return replace(frame, time=round(frame.time + age, 3), cpu=None, gpus=gpus, processes=processes, error=error)
+
+    def connected(self) -> Connection:
+        if (connection := self.connection) is None or connection.hello is None:
+            raise Failure(self._trouble or f"{self.name} is not connected yet.")
+        return connection
+
+    def close(self) -> None:
+        self._closed.set()
+        if connection := self.connection:
+            connection.hang_up()

@@ -1,0 +1,44 @@
+"""The lines that pass between gputui and an agent, besides those of the wire format."""
+
+import json
+import typing
+from dataclasses import dataclass
+from typing import Any
+
+from gputui import requests
+from gputui.requests import Request
+from gputui.wire import values
+
+# An agent does these and nothing else. None of them carries a command to run.
+ALLOWED: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (
+        *(requests.ReadGpu, requests.FindProcess, requests.ReadProcess, requests.ReadEnvironment, requests.SendSignal),
+        *(requests.DumpStacks, requests.SampleStacks, requests.FindLogdirs, requests.ReadScalars, requests.TailScalars),
+        *(requests.StartCapture, requests.ListCaptures, requests.ReadCapture),
+    )
+}
+HELLO, REPLY = b'{"type":"hello"', b'{"type":"reply"'
+PING = b'{"type":"ping"}\n'
+PING_EVERY, PING_DEADLINE = 5.0, 30.0
+
+
+@dataclass(frozen=True, slots=True)
+class Hello:
+    version: int
+    program: str
+    host: str
+    job: str | None = None
+
+
+def line(kind: str, **fields: Any) -> bytes:
+    return json.dumps({"type": kind, **fields}, separators=(",", ":"), allow_nan=False).encode() + b"\n"
+
+
+def ask_line(number: int, request: Request[Any]) -> bytes:
+    return line("ask", id=number, request=type(request).__name__, fields=values.dump(request))
+
+
+def load_answer(request: Request[Any], raw: Any) -> Any:
+    (kind,) = typing.get_args(type(request).__orig_bases__[0])  # type: ignore[attr-defined]
+    return None if kind is type(None) else values.loader(kind)(raw, None)

@@ -1,0 +1,74 @@
+"""Which nodes and GPUs a job was given."""
+
+import os
+import re
+from typing import NamedTuple
+
+from gputui.errors import Failure
+from gputui.slurm import commands, spellings
+
+FIELDS = ("JobID", "JobArrayID", "State", "UserID", "UserName", "StartTime", "EndTime", "Reason")
+
+
+class Share(NamedTuple):
+    """A job's part of one node."""
+
+    gpus: int
+    indices: tuple[int, ...]  # Slurm's own numbers for the GPUs
+
+
+class Placement(NamedTuple):
+    raw_id: str
+    id: str
+    user: str
+    starts: float | None
+    ends: float | None
+    shares: dict[str, Share]
+
+
+def parse_shares(text: str, raw_id: str) -> dict[str, Share]:
+    """From `scontrol -d show job`, which for an array's last element prints every element."""
+    record = next((part for part in re.split(r"(?m)^(?=JobId=)", text) if part.startswith(f"JobId={raw_id} ")), "")
+    shares: dict[str, Share] = {}
+    for nodes, gres in re.findall(r"(?m)^ +Nodes=(\S+) CPU_IDs=\S* Mem=\S* GRES(?:_IDX)?=(\S*)", record):
+        try:
+            indices = tuple(spellings.gpu_indices(gres))
+            shares |= dict.fromkeys(spellings.hosts(nodes), Share(len(indices) or spellings.gpu_count(gres), indices))
+        except ValueError:
+            continue
+    return shares
+
+
+def _placement(row: list[str], shares: dict[str, Share] | None = None) -> Placement:
+    raw_id, shown_id, _, _, user, start, end, _ = row
+    shares = shares or parse_shares(commands.ask("scontrol", "--details", "show", "job", raw_id), raw_id)
+    return Placement(raw_id, shown_id or raw_id, user, spellings.moment(start), spellings.moment(end), shares)
+
+
+def of_own_job(job: str) -> list[Placement]:
+    """One for each part of a heterogeneous job, or each running element of an array."""
+    try:
+        rows = commands.table(("squeue", "--all", "--states=all", f"--jobs={job}"), FIELDS)
+    except Failure as failure:
+        if "Invalid job id" not in str(failure):
+            raise
+        rows = []
+    if not rows:
+        raise Failure(f"Slurm knows no job {job}: it ended a while ago, or never was. `gputui jobs` lists yours.")
+    running = [row for row in rows if row[2] == "RUNNING"]
+    if rows[0][3] != str(os.getuid()) and os.getuid():
+        raise Failure(f"Job {job} is {rows[0][4]}'s, and Slurm lets only its owner into it.")
+    if not running:
+        state, reason = rows[0][2].lower(), rows[0][7]
+        waits = state in ("pending", "configuring", "suspended")
+        raise Failure(
+            f"Job {job} is {state} ({reason}). Try again once it runs." if waits else f"Job {job} has ended ({state})."
+        )
+    return [_placement(row) for row in running[:64]]
+
+
+def on_node(node: str, known: dict[tuple[str, float | None], Placement]) -> list[Placement]:
+    """Everyone's running jobs there. A job's shares are asked for once, since they never change."""
+    rows = commands.table(("squeue", "--all", "--states=RUNNING", f"--nodelist={node}"), FIELDS)
+    earlier = (known.get((row[0], spellings.moment(row[5]))) for row in rows)
+    return [_placement(row, before.shares if before else None) for row, before in zip(rows[:64], earlier, strict=False)]

@@ -1,0 +1,129 @@
+"""Other nodes, live."""
+
+import os
+import shlex
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from gputui import background, requests
+from gputui.errors import Failure
+from gputui.model import Frame
+from gputui.remote import routes
+from gputui.remote.link import CONNECTING, Link
+from gputui.requests import Answer, Request
+from gputui.series import Logdirs
+from gputui.slurm import commands, placement
+
+MOST_NODES = 64  # each costs the login node two processes and three ports
+STAGGER = 0.02
+LONGEST_BATCH = 0.5  # frames are handed on in batches, so that many nodes do not mean many redraws
+SNAPSHOT_DEADLINE = 45.0
+ANSWER_DEADLINE, LOADING_DEADLINE = 60.0, 620.0
+
+
+class RemoteSource:
+    def __init__(self, links: Sequence[Link], interval: float, most_nodes: int = MOST_NODES) -> None:
+        self.interval = interval
+        self.warning = None
+        if len(links) > most_nodes:
+            self.warning = f"Only the first {most_nodes} of {len(links)} nodes are attached. "
+            self.warning += "Choose others with --host, or raise --max-nodes."
+        self._links = links[:most_nodes]
+        self._wake, self._closed = threading.Event(), threading.Event()
+        self._not_shared: set[tuple[str, str | None]] = set()
+        for at, link in enumerate(self._links):
+            link.start(at * STAGGER, self._wake.set)
+
+    def frames(self) -> Iterator[Frame]:
+        """Ends when the job has."""
+        ended = False
+        while not self._closed.is_set() and not ended:
+            self._wake.clear()
+            ended = all(link.task.wait() for link in self._links)
+            for link in self._links:
+                yield from link.take()
+            self._wake.wait(min(self.interval / 2, LONGEST_BATCH if len(self._links) > 1 else 0.1))
+
+    def snapshots(self) -> list[Frame]:
+        deadline = time.monotonic() + SNAPSHOT_DEADLINE
+        for link in self._links:
+            link.settled.wait(max(deadline - time.monotonic(), 0))
+        frames = (link.latest() for link in self._links)
+        return [replace(frame, error="It gave no answer.") if frame.error == CONNECTING else frame for frame in frames]
+
+    def ask(self, request: Request[Answer]) -> Answer:
+        link = next((link for link in self._links if link.name == request.host), None)
+        if isinstance(request, requests.LaunchCapture):
+            raise Failure("gputui starts no command on another node. Run `gputui nsys -- CMD` there.")
+        if isinstance(request, requests.ReadCluster) or self._is_visible_here(request):
+            from gputui.sources.local import LocalSource
+
+            return LocalSource().ask(request)
+        if link is None:
+            raise Failure(f"{request.host} is not one of the attached nodes.")
+        sent: Any = (
+            replace(request, job=link.job.raw_id) if isinstance(request, requests.DumpStacks) and link.job else request
+        )
+        slow = isinstance(request, requests.TailScalars | requests.ReadCapture)
+        answer: Answer = link.connected().ask(sent, LOADING_DEADLINE if slow else ANSWER_DEADLINE)
+        if isinstance(answer, Logdirs) and not _exists(answer.witness):
+            self._not_shared |= {(request.host, answer.own), (request.host, answer.nearby)}
+        return answer
+
+    def _is_visible_here(self, request: Request[Any]) -> bool:
+        """Large files are read on this side where that can be done: the agent's memory counts against the job's."""
+        if isinstance(request, requests.ReadScalars | requests.TailScalars):
+            return (request.host, request.folder) not in self._not_shared and _exists(request.folder)
+        return isinstance(request, requests.ReadCapture) and _exists(
+            request.report.removesuffix(".nsys-rep") + ".sqlite"
+        )
+
+    def close(self) -> None:
+        self._closed.set()
+        self._wake.set()
+        for link in self._links:
+            link.close()
+
+
+def _exists(path: str | None) -> bool:
+    looking = background.start(lambda: path is not None and os.path.exists(path))
+    return looking.wait(3) and looking.result()
+
+
+def _agent(interval: float, name: str | None = None) -> list[str]:
+    return ["agent", f"--interval={interval}", *[f"--name={name}"] * bool(name)]
+
+
+def job_links(job: str, only: Sequence[str], interval: float) -> list[Link]:
+    parts: dict[str, placement.Placement] = {}
+    for part in placement.of_own_job(job):
+        for node in part.shares:
+            parts.setdefault(node, part)
+    if strangers := [node for node in only if node not in parts]:
+        raise Failure(f"{strangers[0]} is not a node of job {job}.")
+    if not parts:
+        raise Failure(f"Slurm names no node of job {job}. It may have just ended.")
+    ways = {
+        node: routes.into_job(parts[node], node, _agent(interval, node), commands.version()) for node in only or parts
+    }
+    return [Link(node, found, interval, parts[node]) for node, found in ways.items()]
+
+
+def ssh_links(hosts: Sequence[str], interval: float) -> list[Link]:
+    return [Link(host, routes.by_ssh(host, _agent(interval, host)), interval) for host in hosts]
+
+
+def via_links(prefixes: Sequence[Sequence[str]], interval: float) -> list[Link]:
+    """Several are told apart by their commands, since two pods may share a host name."""
+    names = [
+        " ".join(word for word in prefix if not word.startswith("-"))[-40:] or shlex.join(prefix) for prefix in prefixes
+    ]
+    names = [name if names.count(name) == 1 else f"{name} {at + 1}" for at, name in enumerate(names)]
+    several = len(prefixes) > 1
+    return [
+        Link(name, routes.through(prefix, _agent(interval, name if several else None)), interval, named=several)
+        for name, prefix in zip(names, prefixes, strict=True)
+    ]
