@@ -5,6 +5,7 @@ from typing import Generic, Literal, TypeVar
 
 from gputui.captures import Capture, Captures, CaptureSummary
 from gputui.cluster import Cluster
+from gputui.findings import Finding
 from gputui.model import Process
 from gputui.series import Logdirs, Scalars, ScalarUpdate, View
 from gputui.stacks import Dumps, Profile
@@ -98,6 +99,7 @@ class SampleStacks(Request[Profile]):
     target: Target
     seconds: float = 1.0
     workers: bool = False
+    most_workers: int = 31
 
 
 @dataclass(frozen=True)
@@ -153,3 +155,8 @@ class ReadCapture(Request[CaptureSummary]):
 @dataclass(frozen=True)
 class ReadCluster(Request[Cluster]):
     """May be asked at any rate: the controller is asked seldom."""
+
+
+@dataclass(frozen=True)
+class ReadFindings(Request[list[Finding]]):
+    """Of a recording: those that held around the moment being shown."""

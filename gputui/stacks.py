@@ -84,6 +84,8 @@ class Profile:
     threads: tuple[ThreadSamples, ...] = ()
     active: float | None = None  # the CPU time of its Python threads; 100 is one core
     gil: float | None = None
+    rank: int | None = None
+    cores: int | None = None  # how many it may run on
 
     def __post_init__(self) -> None:
         stacks = [stack for thread in self.threads for stack in thread.stacks]

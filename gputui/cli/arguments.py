@@ -115,6 +115,13 @@ def _add_json(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_profiling_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
+    why = command("why", "say what holds the GPUs back, with the line of code and a next step")
+    why.add_argument("pid", nargs="?", type=COUNT, metavar="PID", help="default: all your GPU processes")
+    why.add_argument("--duration", type=DURATION, metavar="T", help="how long to watch (default 5s)")
+    why.add_argument("--save", metavar="FILE", help="keep the evidence as a recording")
+    _add_json(why)
+    _add_target_flags(why.add_argument, argparse.SUPPRESS)
+
     dump = command("dump", "print Python stacks, identical ones grouped")
     dump.add_argument("pids", nargs="*", type=COUNT, metavar="PID")
     dump.add_argument("--all", action="store_true", help="every GPU process of yours, with its Python children")

@@ -6,6 +6,7 @@ from gputui import files
 from gputui.cli import output
 from gputui.cli.reading import read_through, refuse_to_overwrite
 from gputui.config.themes import built_in_colors
+from gputui.diagnose.chronicle import Chronicle
 from gputui.errors import Failure
 from gputui.events import Event
 from gputui.model import Frame
@@ -22,7 +23,9 @@ def run(arguments: Namespace) -> int:
         refuse_to_overwrite(reader, arguments.html)
         files.check_writable(arguments.html)
     summary = Summary(reader.interval)
+    chronicle = Chronicle()
     for message in read_through(reader):
+        chronicle.add(message)
         if isinstance(message, Frame):
             summary.add(message)
         elif isinstance(message, Event):
@@ -33,6 +36,7 @@ def run(arguments: Namespace) -> int:
             summary.interval = message.interval
     if not summary.samples:
         raise Failure(f"{reader.path} holds no samples.")
+    summary.findings = chronicle.findings()
     if arguments.html:
         files.replace(
             arguments.html, report_html.page(summary, reader.warnings, *map(built_in_colors, ("light", "dark")))

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from gputui import background
 from gputui.collect import code, procfs, refusals, targets
-from gputui.collect.ranks import Family, Member
+from gputui.collect.ranks import Family, Member, rank_of
 from gputui.errors import Failure
 from gputui.masking import mask_variable
 from gputui.requests import Target
@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 RATE = 100
 SIDE_RATE = 25  # for workers and for the GIL
-MOST_SAMPLED = 32
+MOST_SAMPLED = 31
 DUMPS_AT_ONCE = 16
 ALL_DUMPS_DEADLINE = 45.0
 HOOK = "/hook/sitecustomize.py"
@@ -88,13 +88,15 @@ def _with_locals(call: Call, found: Sequence[tuple[str, str]]) -> Call:
     )
 
 
-def sample(host: str, target: Target, seconds: float, workers: bool) -> Profile:
-    """With `workers`, the target may be a launcher that is not Python itself."""
+def sample(host: str, target: Target, seconds: float, workers: int) -> Profile:
+    """With the busiest `workers` of its descendants. If there are any, the target may be a launcher that is not Python itself."""
     targets.verify(target)
     chosen, roots = [target], {target.pid}
     if workers:
         family = Family()
-        below = [family.target(pid) for pid in family.pythons_under(target.pid)][: MOST_SAMPLED - 1]
+        below = [family.target(pid) for pid in sorted(family.pythons_under(target.pid), key=family.idleness)][
+            : min(workers, MOST_SAMPLED)
+        ]
         if below and not procfs.runs_python(target.pid):
             chosen, roots = [], {below[0].pid}
         chosen += below
@@ -119,9 +121,9 @@ def sample(host: str, target: Target, seconds: float, workers: bool) -> Profile:
     ended = procfs.stat(first.pid) is None or elapsed < 0.9 * seconds
     active = sum(cpus) if cpus and not ended else None
     now = round(time.time(), 3)
-    return Profile(
-        host, now, first.pid, min(elapsed, seconds), tuple(calls), tuple(threads), active, None if ended else gil
-    )
+    rates = (active, None if ended else gil)
+    about = (rank_of(first.pid), procfs.cores(first.pid))
+    return Profile(host, now, first.pid, min(elapsed, seconds), tuple(calls), tuple(threads), *rates, *about)
 
 
 def _samples(target: Target, seconds: float, rate: int, gil_only: bool = False) -> Counter[RawThread]:

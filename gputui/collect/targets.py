@@ -84,7 +84,7 @@ def read_details(target: Target) -> ProcessDetails:
         cwd=ask(psutil.Process.cwd),
         executable=ask(psutil.Process.exe),
         threads=ask(psutil.Process.num_threads),
-        cores=ask(lambda process: len(process.cpu_affinity() or ())),
+        cores=procfs.cores(target.pid),
         cuda_variables={name: environment[name] for name in CUDA_VARIABLES if name in environment}
         if environment
         else None,

@@ -7,6 +7,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from gputui import background
+from gputui.diagnose import gathering
+from gputui.diagnose.scene import Evidence, Scene
 from gputui.errors import Failure
 from gputui.events import Event
 from gputui.model import Frame
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 FIRST_SAMPLE_AFTER = 3.0
 SAMPLED_WORKERS = 1  # of each rank
+MOST_PROFILED, PROFILE_SECONDS = 8, 1.0
 LOOK_GAPS = (0.23, 0.41, 0.67)  # uneven, so that a loop with a steady beat is not always caught in one place
 
 
@@ -75,6 +78,11 @@ class FlightRecorder:
 
     def _sample(self, frame: Frame) -> None:
         self._store(self._dump(frame.host, SAMPLED_WORKERS))
+        # A diagnosis needs more than one stack of a process, but only if its GPU is short of work.
+        if any(not job.fed and job.load is not None for job in Scene(Evidence([frame])).jobs):
+            subjects = [(frame.host, target) for target in gathering.own_gpu_processes(frame)[:MOST_PROFILED]]
+            for profile in gathering.sample(self._source, subjects, PROFILE_SECONDS).profiles:
+                self._store(profile)
 
     def _glimpse(self, host: str, lulls: Sequence[Lull]) -> None:
         dumps = self._dump(host, SAMPLED_WORKERS).dumps

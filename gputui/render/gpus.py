@@ -42,7 +42,9 @@ def gpu_table(frame: Frame, units: Sequence[Unit], width: int, moment: Moment | 
         columns.append(_reading("CLOCK", lambda gpu: (formats.number(gpu.sm_clock, "MHz"), ""), 7, 10))
     if frame.allocations:
         columns.append(Column("JOB", lambda unit: _job(frame, unit), most=10, worth=58))
-    status = Column[Unit]("", lambda unit: _status(frame, unit), right=False, least=9 if width < 120 else 14, most=40)
+    status = Column[Unit](
+        "", lambda unit: _status(frame, unit, moment), right=False, least=9 if width < 120 else 14, most=40
+    )
     return Table([*columns, status], units, width)
 
 
@@ -99,10 +101,10 @@ def _job(frame: Frame, unit: Unit) -> Span:
     return (job.job, "accent" if job.job == frame.job else "muted") if job else ("", "")
 
 
-def _status(frame: Frame, unit: Unit) -> Span:
+def _status(frame: Frame, unit: Unit, moment: Moment | None) -> Span:
     status = health.status(frame, *unit)
     if status is None:
-        return "", ""
+        return (moment.words.get((None, unit.gpu.index), "") if moment else ""), "bad bold"
     word = status.word
     if word == "free" and allocations.holder(frame, unit.gpu):
         return ("unused", "warn") if allocations.is_unused(frame, unit.gpu) else ("allocated", "muted")

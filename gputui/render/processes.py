@@ -8,13 +8,16 @@ from gputui.render.spans import UNLIMITED, Line, Span
 from gputui.render.table import Column, Elastic, Table
 from gputui.state.allocations import cards_not_given
 from gputui.state.cuda_order import unit_label
+from gputui.state.history import Moment
 from gputui.state.process_rows import ProcessRow
 
 UNKNOWN_COMMANDS = {"outside": "(outside this container)", "driver": "(exited, or hidden from you)"}
 STATES = {"T": "stopped", "t": "traced", "Z": "zombie"}
 
 
-def process_table(frame: Frame, rows: Sequence[ProcessRow], width: int) -> Table[ProcessRow]:
+def process_table(
+    frame: Frame, rows: Sequence[ProcessRow], width: int, moment: Moment | None = None
+) -> Table[ProcessRow]:
     def tone(process: Process) -> str:
         return "" if frame.owns(process) else "muted"
 
@@ -32,7 +35,8 @@ def process_table(frame: Frame, rows: Sequence[ProcessRow], width: int) -> Table
 
     def command(row: ProcessRow, _: int) -> Line:
         process = row.process
-        state = STATES.get(process.state or "")
+        flagged = moment.words.get((process.pid, row.use.gpu)) if moment and row.use else None
+        state = STATES.get(process.state or "") or flagged
         return [
             (row.branch, "muted"),
             (f"{state} " if state else "", "warn"),

@@ -5,6 +5,7 @@ from typing import Any
 
 from gputui.events import FAULTS, Event
 from gputui.render import charts, formats, glyphs, scalars
+from gputui.render.findings import finding_json, finding_lines
 from gputui.render.spans import UNLIMITED, Line, rule, wrap
 from gputui.render.stacks import dump_lines, groups_json
 from gputui.render.table import Column, Elastic, Table
@@ -15,6 +16,7 @@ from gputui.state.summary import CardSummary, ProcessSummary, Summary
 
 PERCENTILES = (5, 50, 95)
 DATE = "%Y-%m-%d %H:%M:%S"
+MOST_FINDINGS_SHOWN = 10
 MOST_EVENTS_SHOWN = 60
 
 
@@ -161,6 +163,8 @@ def report_lines(summary: Summary, width: int) -> list[Line]:
         return [[], rule([(title, "accent bold")], page)]
 
     lines = wrap(headline(summary), width, "bold")
+    if summary.findings:
+        lines += [*heading("Findings"), *finding_lines(summary.findings[:MOST_FINDINGS_SHOWN], width)]
     if summary.cards:
         cards = Table(
             [*card_columns(summary), Elastic("", course, 10, 30, worth=10)], list(summary.cards.values()), page
@@ -220,4 +224,11 @@ def report_json(summary: Summary, warnings: list[str]) -> dict[str, Any]:
     ]
     span = {"start": summary.start, "end": summary.end, "samples": summary.samples}
     lists = {"gpus": gpus, "processes": processes, "events": events, "event_counts": dict(summary.kinds)}
-    return {"version": 1, **span, **lists, "scalars": series, "findings": [], "warnings": warnings}
+    return {
+        "version": 1,
+        **span,
+        **lists,
+        "scalars": series,
+        "findings": list(map(finding_json, summary.findings)),
+        "warnings": warnings,
+    }

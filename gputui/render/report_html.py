@@ -8,6 +8,7 @@ from typing import Any
 
 from gputui.events import FAULTS
 from gputui.render import formats, report, scalars
+from gputui.render.findings import finding_lines
 from gputui.render.spans import Line
 from gputui.render.stacks import dump_lines
 from gputui.render.table import Column
@@ -131,6 +132,7 @@ def page(summary: Summary, warnings: Sequence[str], light: dict[str, str], dark:
     classes = "".join(f".{role}{{color:var(--{role})}}" for role in light)
     command = Column[ProcessSummary]("COMMAND", lambda row: (row.process.command or "", ""), right=False, name="long")
     sections = {
+        "Findings": "".join(preformatted(finding_lines([found], 120)) for found in summary.findings[:30]),
         "Utilization by GPU": _table(report.card_columns(summary), summary.cards.values()),
         "Over time": "".join(_card_charts(summary, card) for card in summary.cards.values()),
         "Processes": _table([*report.process_columns(summary), command], report.listed_processes(summary)),

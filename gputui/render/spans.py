@@ -115,3 +115,7 @@ def put(line: Line, x: int, mark: Span, over_blank_only: bool = False) -> Line:
             return [*line[:at], (text[:x], style), mark, (text[x + 1 :], style), *line[at + 1 :]]
         x -= len(text)
     return line
+
+
+def as_text(lines: Iterable[Line]) -> str:
+    return "".join(plain(crop(line, UNLIMITED)).rstrip() + "\n" for line in lines)

@@ -92,5 +92,8 @@ def answer(request: requests.Request[Any], recent_frame: Callable[[], Frame]) ->
             return _queue().read()
         case requests.SampleStacks():
             seconds = min(max(request.seconds, 0.1), LONGEST_WINDOW)
-            return _in_time(lambda: spying.sample(host, request.target, seconds, request.workers), seconds + 30)
+            return _in_time(
+                lambda: spying.sample(host, request.target, seconds, request.workers * request.most_workers),
+                seconds + 30,
+            )
     raise Failure(f"This gputui does not know the request {type(request).__name__}.")

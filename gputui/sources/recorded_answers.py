@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 from gputui import requests
 from gputui.errors import Failure
 from gputui.events import Event
+from gputui.findings import Finding
+from gputui.model import Frame
 from gputui.recording.index import Index
 from gputui.recording.reader import Reader
 from gputui.requests import GpuDetails
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from gputui.scalars.store import Store
 
 MOST_TRIED = 200
+AROUND = 70.0  # seconds: a little over the time between stack samples
 
 
 def _nearest(reader: Reader, index: Index, kind: str, at: float) -> Iterator[Message]:
@@ -40,6 +43,29 @@ def _store(reader: Reader, index: Index, _count: int) -> "Store":
     return store
 
 
+def _findings(reader: Reader, index: Index, at: float) -> list[Finding]:
+    from gputui.diagnose.chronicle import Chronicle
+
+    now, chronicle = at - index.parts[index.part_at(at)].shift, Chronicle()
+    # A long stall is stored ever more seldom, so the reading goes on to the next one.
+    stalls = [
+        when for when, event in index.events if event.kind == "stall" and when - (event.seconds or 0) <= at + AROUND
+    ]
+    nearest = min(stalls, key=lambda when: abs(when - at), default=at)
+    for middle in sorted({at, nearest}) if abs(nearest - at) > AROUND else [at]:
+        part = index.parts[index.part_at(middle - AROUND)]
+        for message in reader.messages(part.position):
+            if isinstance(message, Frame) and not part.start - 5 <= message.time + part.shift <= middle + AROUND:
+                break
+            chronicle.add(message)
+
+    def distance(finding: Finding) -> float:
+        return min(max(start - now, now - end, 0) for start, end in finding.times)
+
+    near = [finding for finding in chronicle.findings() if distance(finding) <= AROUND]
+    return [finding for finding in near if distance(finding) <= min(map(distance, near)) + 2]
+
+
 def answer(request: requests.Request[Any], reader: Reader, index: Index, at: float) -> Any:
     host = request.host
     match request:
@@ -53,6 +79,8 @@ def answer(request: requests.Request[Any], reader: Reader, index: Index, at: flo
             now = at - index.parts[index.part_at(at)].shift
             until = math.inf if at >= index.end else now
             return replace(look(_store(reader, index, count), request.folder, request.view, until), time=now)
+        case requests.ReadFindings():
+            return _findings(reader, index, at)
         case requests.ReadCapture():
             for found in _nearest(reader, index, "capture", at):
                 return found

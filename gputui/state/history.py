@@ -2,6 +2,8 @@
 
 import math
 from array import array
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from gputui.model import Frame
@@ -49,6 +51,7 @@ class Moment(NamedTuple):
     frame: Frame
     history: History
     slot: int
+    words: Mapping[tuple[int | None, int], str] = MappingProxyType({})  # findings, by PID or None, and card
 
 
 def _has_values(series: "array[float]") -> bool:

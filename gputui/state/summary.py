@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from gputui.events import ROUTINE, Event
+from gputui.findings import Finding
 from gputui.model import Frame, Gpu, Process
 from gputui.series import ScalarUpdate
 from gputui.state.changes import is_gap
@@ -84,6 +85,7 @@ class Summary:
         self.cards: dict[tuple[str, int], CardSummary] = {}
         self.processes: dict[tuple[str, int, int | None], ProcessSummary] = {}
         self.scalars: dict[tuple[str, str], ScalarSummary] = {}
+        self.findings: list[Finding] = []
         self.events: list[Event] = []
         self.kinds: Counter[str] = Counter()
         self.processes_left_out = 0

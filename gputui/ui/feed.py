@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from gputui import background
+from gputui.diagnose.flags import Flags
 from gputui.errors import Failure
 from gputui.events import Event
 from gputui.model import Frame
@@ -40,6 +41,7 @@ class Feed:
         self.error: str | None = None
         self._ids = ids
         self._latest: dict[str, Moment] = {}
+        self._flags: dict[str, Flags] = {}
         self._held: dict[str, Moment] | None = None
         self._kept: deque[Kept] = deque()
         self._kept_rows = 0
@@ -69,7 +71,10 @@ class Feed:
         for frame in frames:
             before = self._latest.get(frame.host)
             history = before.history if before else History(self.source.interval)
-            moment = self._latest[frame.host] = history.add(frame)
+            flags = self._flags[frame.host] = self._flags[frame.host] if before else Flags()
+            if self.live or frames[-1].time - frame.time < 60:  # a seek reads much further back, for the charts
+                flags.add(frame)
+            moment = self._latest[frame.host] = history.add(frame)._replace(words=flags.words)
             self.host = self.host or frame.host
             if self.live:
                 self._events += changes(before.frame if before else None, frame, self.source.interval)
@@ -91,6 +96,10 @@ class Feed:
     @property
     def moment(self) -> Moment | None:
         return self.moments.get(self.host or "")
+
+    @property
+    def latest_frames(self) -> list[Frame]:
+        return [moment.frame for moment in self._latest.values()]
 
     @property
     def hosts(self) -> list[str]:

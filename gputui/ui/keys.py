@@ -34,6 +34,7 @@ KEYS: dict[str, tuple[Key, ...]] = {
         _key("end", "last", "select the last row"),
         _key("tab", "next", "select the next row, and take the open panel along"),
         _key("shift+tab", "previous", "the same for the previous row"),
+        _key("w", "why", "why is it slow?", "why"),
         _key("d", "dump", "dump the process's stacks", "dump"),
         _key("D", "dump_all", "dump all your ranks, grouped by where they are", "ranks"),
         _key("p", "top", "live top of its functions", "top"),
@@ -79,6 +80,7 @@ KEYS: dict[str, tuple[Key, ...]] = {
         _key("home", "first", "to the top"),
         _key("end", "last", "to the end"),
     ),
+    "Why": (_key("r", "refresh", "watch again", "again"), _key("S", "save", "save to a file", "save")),
     "Stacks": (
         _key("r", "refresh", "dump again", "refresh"),
         _key("x", "fold", "unfold or fold library frames", "unfold"),

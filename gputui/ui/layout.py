@@ -122,7 +122,7 @@ class Layout:
         listing, first = cursor.listing, len(cursor.units)
         selected = -1 if cursor.position is None else cursor.position - first
         shown = self._process_window = self._process_window.moved(len(cursor.rows), height - 1, selected)
-        table = process_table(moment.frame, cursor.rows[shown.top : shown.stop], width)
+        table = process_table(moment.frame, cursor.rows[shown.top : shown.stop], width, moment)
         self.sortable = table.names
         self._hits[len(self._lines)] = lambda x: ("sort", table.name_at(x))
         note: Line = [(f"filter: {listing.filter} ", "warn")] if listing.filter else []

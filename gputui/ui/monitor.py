@@ -27,6 +27,7 @@ from gputui.ui.panels.panel import FAR, Panel
 from gputui.ui.panels.scalars import ScalarsPanel
 from gputui.ui.panels.stack import RanksPanel, StackPanel
 from gputui.ui.panels.top import TopPanel
+from gputui.ui.panels.why import WhyPanel
 from gputui.ui.recording import Recording
 from gputui.ui.signals import offer_signal
 
@@ -166,8 +167,9 @@ class Monitor:
             panel.tick()
 
     def _open(self, kind: type[Panel]) -> None:
-        self._nodes.inside |= self._nodes.shown and kind.follows_selection
-        subject = self.cursor.subject if kind.follows_selection else Subject("")
+        about_one = kind.follows_selection and not (kind.opens_over_nodes and self._nodes.shown)
+        self._nodes.inside |= self._nodes.shown and about_one
+        subject = self.cursor.subject if about_one else Subject("")
         if not kind.needs_process and self.context.feed.host:
             subject = subject or Subject(self.context.feed.host)
         if subject and kind.needs_process and not subject.process:
@@ -246,6 +248,9 @@ class Monitor:
 
     def do_jobs(self) -> None:
         self._open(JobsPanel)
+
+    def do_why(self) -> None:
+        self._open(WhyPanel)
 
     def do_dump(self) -> None:
         self._open(StackPanel)

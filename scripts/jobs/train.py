@@ -1,4 +1,4 @@
-"""A small language model on random tokens, with DataLoader workers and a validation pass now and then."""
+"""A small language model, with DataLoader workers, TensorBoard and a validation pass now and then. Expect: healthy."""
 
 import argparse
 import itertools
@@ -70,6 +70,8 @@ def main() -> None:
         optimizer.step()
         optimizer.zero_grad()
         schedule.step()
+        if step == 4:
+            print("ready", flush=True)
         if step % 4 == 0:
             board.add_scalar("train/loss", loss.item(), step)
             board.add_scalar("train/lr", optimizer.param_groups[0]["lr"], step)

@@ -18,6 +18,7 @@ class Panel:
     scopes: tuple[str, ...] = ()
     needs_process = False
     follows_selection = True
+    opens_over_nodes = False  # from the overview it is about all of them
     fills_an_empty_screen = False  # where there is no GPU to keep in view
     moves_along = True  # Tab opens it anew on the next row
 

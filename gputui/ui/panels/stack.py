@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from gputui import files
 from gputui.render import formats
-from gputui.render.spans import UNLIMITED, Line, crop, plain, wrap
+from gputui.render.spans import UNLIMITED, Line, as_text, wrap
 from gputui.render.stacks import dump_lines
 from gputui.requests import DumpStacks, Target
 from gputui.stacks import Dump, Dumps
@@ -106,7 +106,7 @@ class StackPanel(ScrollingPanel):
             for dump in self._dumps
         ]
         lines = [self._name(), [], *dump_lines(bare, UNLIMITED, folded=False)]
-        return "".join(plain(crop(line, UNLIMITED)).rstrip() + "\n" for line in lines)
+        return as_text(lines)
 
     def do_save(self) -> None:
         text = self._text()

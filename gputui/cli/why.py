@@ -1,0 +1,84 @@
+"""`gputui why`."""
+
+import time
+from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import closing, suppress
+
+from gputui import background, files
+from gputui.cli import output
+from gputui.cli.targets import open_source
+from gputui.diagnose import gathering
+from gputui.diagnose.engine import diagnose
+from gputui.diagnose.gathering import Subjects
+from gputui.diagnose.scene import Evidence
+from gputui.errors import Failure
+from gputui.model import Frame
+from gputui.render.findings import finding_json, finding_lines
+from gputui.requests import FindProcess, Target
+from gputui.sources.source import Source
+
+INTERVAL = 0.5
+LONGEST = 60.0
+
+
+def run(arguments: Namespace) -> int:
+    seconds = arguments.duration or gathering.DEFAULT_SECONDS
+    if seconds > LONGEST:
+        raise Failure("why watches for at most a minute. For longer, record with --log and read the report.", 2)
+    if arguments.save:
+        files.check_writable(arguments.save)
+    with closing(open_source(arguments, INTERVAL)) as source:
+        first = source.snapshots()
+        for warning in filter(None, (source.warning, *(f"{f.host}: {f.error}" for f in first if f.error))):
+            output.tell(warning)
+        if not arguments.pid and not any(frame.gpus for frame in first):
+            raise Failure("There is no GPU to look at.")
+        subjects = _subject(source, first, arguments.pid) if arguments.pid else gathering.every_rank(source, first)
+        evidence = _watch(source, subjects, seconds) if subjects else Evidence(first)
+    findings = [f for f in diagnose(evidence) if not arguments.pid or arguments.pid in f.pids]
+    if arguments.save:
+        _save(evidence, arguments.save)
+    if arguments.json:
+        output.write_json({"version": 1, "findings": list(map(finding_json, findings))})
+    else:
+        output.write_lines(finding_lines(findings, output.width()))
+    if not findings:
+        output.tell("You have no process on a GPU.")
+    return 0
+
+
+def _subject(source: Source, frames: Sequence[Frame], pid: int) -> Subjects:
+    listed = [(frame.host, Target.of(process)) for frame in frames for process in frame.processes if process.pid == pid]
+    for frame in () if listed else frames[:-1]:
+        with suppress(Failure):
+            return [(frame.host, Target.of(source.ask(FindProcess(frame.host, pid))))]
+    return listed or [(frames[-1].host, Target.of(source.ask(FindProcess(frames[-1].host, pid))))]
+
+
+def _watch(source: Source, subjects: Subjects, seconds: float) -> Evidence:
+    sampling, frames, start = (
+        background.start(lambda: gathering.sample(source, subjects, seconds)),
+        [],
+        time.monotonic(),
+    )
+    with output.progress() as show:
+        for frame in source.frames():
+            frames.append(frame)
+            show(f"Watching: {min(time.monotonic() - start, seconds):.0f} of {seconds:g} s")
+            if sampling.wait() and time.monotonic() - start >= seconds:
+                break
+    evidence = sampling.result(seconds + 2 * gathering.DEADLINE)
+    evidence.frames = frames
+    return evidence
+
+
+def _save(evidence: Evidence, path: str) -> None:
+    from gputui.recording.writer import Writer
+
+    with closing(Writer(path, INTERVAL)) as writer:
+        for frame in evidence.frames:
+            writer.write(frame)
+        for profile in evidence.profiles:
+            writer.write(profile)
+    output.tell(f"Saved the evidence to {path}")

@@ -1,0 +1,1 @@
+"""From evidence to findings. Everything here but `gathering` is a pure function."""

@@ -1,0 +1,99 @@
+"""What a stack is doing. Library paths say it where they can, and the user's own names and source line otherwise."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from gputui.stacks import Call
+from gputui.state.stalls import awaits_input
+
+Activity = Literal["prompt", "preparing", "data", "io", "sync", "collective", "launch", "waiting", "python"]
+
+# Matched against `file:function` of each library call, the outermost first.
+LIBRARY: tuple[tuple[Activity, re.Pattern[str]], ...] = (
+    (
+        "preparing",
+        re.compile(
+            r"importlib\._bootstrap|_dynamo/(convert_frame|symbolic_convert|output_graph)|_inductor/(compile_fx|async_compile)"
+            r"|triton/compiler|:.*(from_pretrained|init_process_group|func_graph_from_py_func|autotune|_lazy_init$)"
+            r"|torch/nn/init\.py|cpp_extension\.py"
+        ),
+    ),
+    (
+        "data",
+        re.compile(
+            r"torch/utils/data/|tensorflow/python/data/|gen_dataset_ops|data_adapters/|^(datasets|webdataset|PIL)/"
+        ),
+    ),
+    (
+        "io",
+        re.compile(
+            r"serialization\.py|^safetensors/|distributed/checkpoint/|tensorboard|^(wandb|mlflow|logging|h5py)/|/saving/|npyio"
+            r"|^(shutil|gzip|zipfile)\.py|:.*(save_checkpoint|save_pretrained|save_model)|^json/__init__\.py:dump$"
+        ),
+    ),
+    ("collective", re.compile(r"torch/distributed/(?!fsdp|elastic|launcher|run\.py)|^(horovod|mpi4py)/")),
+    (
+        "sync",
+        re.compile(
+            r"torch/cuda/.*synchronize|torch/_tensor(_str)?\.py:.*(__format__|__repr__|_str)|:.*(_maybe_opt_step|\b_numpy)$"
+        ),
+    ),
+)
+# Matched against the innermost library call alone, since these also call back into the user's code.
+LAUNCHING = re.compile(
+    r"^(torch|triton|apex|keras|jax|transformers/models|tensorflow/python/(eager|ops))/|torchinductor|^\w\w/c\w+\.py"
+)
+WAITING = re.compile(r"^(threading|queue|selectors|socket|ssl|subprocess)\.py|^(multiprocessing|concurrent)/")
+
+OWN_NAMES: tuple[tuple[Activity, re.Pattern[str]], ...] = (
+    (
+        "data",
+        re.compile(
+            r"(?i)__getitems?__|__next__|__iter__|collate|augment|preprocess|(load|get|next|read|make|fetch)_?(batch|data|sample|image|shard)|batches"
+        ),
+    ),
+    ("io", re.compile(r"(?i)save|dump_|write_|checkpoint_?(model|to)|(^|[._])log(ger|ging)?($|[._])")),
+)
+OWN_SOURCE: tuple[tuple[Activity, re.Pattern[str]], ...] = (
+    ("io", re.compile(r"\.(write\w*|flush|dump|save\w*|to_csv|tofile)\(|fsync\(")),
+    (
+        "sync",
+        re.compile(
+            r"\.(item|cpu|tolist|numpy|nonzero|synchronize)\(|\.to\(.cpu|^(if|while|assert) .*(\.(any|all|sum|max|norm)\(|torch\.)"
+        ),
+    ),
+    ("data", re.compile(r"\.read\w*\(|\b(np|numpy|pickle)\.load|imread\(|\.(cuda|pin_memory)\(|\.to\(\w*dev")),
+    ("waiting", re.compile(r"\bsleep\(|\.(acquire|recv|wait)\(|^with .*lock")),
+    ("launch", re.compile(r"\b(torch|F|tf|jnp)\.|\w @ \w")),
+)
+VALIDATING = re.compile(r"(?i)(^|[._])(eval(uat(e|ion))?|valid(at(e|ion))?|val)($|[._])")
+TRAINING = re.compile(r"(?i)train|fit")
+
+
+def _first(table: Sequence[tuple[Activity, re.Pattern[str]]], text: str) -> Activity | None:
+    return next((activity for activity, pattern in table if pattern.search(text)), None)
+
+
+def activity_of(calls: Sequence[Call]) -> Activity:
+    if awaits_input(calls):
+        return "prompt"
+    # Whatever is outside the user's outermost call only started the program.
+    calls = calls[: max((at + 1 for at, call in enumerate(calls) if call.own), default=len(calls))]
+    found = [_first(LIBRARY, f"{call.file}:{call.function}") for call in reversed(calls) if not call.own]
+    if known := next(filter(None, found), None):
+        return "preparing" if "preparing" in found else known
+    leaf = calls[0]
+    by_source = _first(OWN_SOURCE, (leaf.source or "").partition("  #")[0]) if leaf.own else None
+    by_name = next(filter(None, (_first(OWN_NAMES, call.function) for call in calls if call.own)), None)
+    if by_name and by_source != "sync":
+        return by_name
+    if not leaf.own:
+        return "launch" if LAUNCHING.search(leaf.file) else "waiting" if WAITING.search(leaf.file) else "python"
+    return by_source or ("launch" if leaf.function.endswith(("forward", "backward")) else "python")
+
+
+def is_validating(calls: Sequence[Call]) -> bool:
+    """Within a job that also trains: one that only evaluates is judged like any other."""
+    outer = (f"{call.file}:{call.function}" for call in calls)
+    return any(VALIDATING.search(call.function) for call in calls) and any(map(TRAINING.search, outer))

@@ -1,0 +1,107 @@
+"""The findings of a whole recording, with the times at which each held."""
+
+from collections import deque
+from dataclasses import replace
+
+from gputui.diagnose.engine import diagnose
+from gputui.diagnose.flags import EVERY, FRAMES
+from gputui.diagnose.scene import Evidence
+from gputui.events import Event
+from gputui.findings import Finding
+from gputui.model import Frame
+from gputui.stacks import Dump, Profile, Stack, ThreadSamples
+
+SETTLE = 2.0  # seconds within which profiles count as taken together
+RECENT = 30  # frames of each host
+JOIN_WITHIN = 150.0  # two stack samples apart
+MOST_FINDINGS, MOST_TIMES = 200, 50
+FEW_FRAMES = 3
+
+
+def _as_profile(dump: Dump, time: float) -> Profile:
+    """A stall's dump stands for the several that the recorder found alike."""
+    main = ThreadSamples(dump.pid, "MainThread", True, stacks=(Stack(tuple(range(len(dump.main))), 1),))
+    return Profile(dump.host, time, dump.pid, 1.0, dump.main, (main,), rank=dump.rank)
+
+
+class Chronicle:
+    def __init__(self) -> None:
+        self._recent: dict[str, deque[Frame]] = {}
+        self._sparse: dict[str, list[Frame]] = {}
+        self._pending: list[Profile] = []
+        self._lasted = 0.0
+        self._found: dict[object, Finding] = {}
+        self._judged: set[str] = set()
+
+    def add(self, message: object) -> None:
+        if isinstance(message, Frame):
+            if self._pending and abs(message.time - self._pending[-1].time) > SETTLE:
+                self._judge_profiles()
+            self._recent.setdefault(message.host, deque(maxlen=RECENT)).append(message)
+            sparse = self._sparse.setdefault(message.host, [])
+            if sparse and not 0 <= message.time - sparse[-1].time < JOIN_WITHIN:
+                sparse.clear()
+            if not sparse or message.time - sparse[-1].time >= EVERY - 0.1:
+                sparse.append(message)
+            if len(sparse) == FRAMES:
+                self._judge_frames(sparse)
+                del sparse[:-1]
+        elif isinstance(message, Profile):
+            self._pending.append(message)
+        elif isinstance(message, Event) and message.kind == "stall":
+            self._pending += [
+                _as_profile(dump, message.time) for dump in message.dumps if dump.main and dump.worker_of is None
+            ]
+            self._lasted = message.seconds or 0
+
+    def _judge_profiles(self) -> None:
+        profiles, self._pending = self._pending, []
+        start, end = min(p.time - p.seconds for p in profiles) - 1, max(p.time for p in profiles) + 0.5
+        frames = [frame for recent in self._recent.values() for frame in recent if start <= frame.time <= end]
+        sampled = {(profile.host, profile.pid) for profile in profiles}
+        findings = [f for f in diagnose(Evidence(frames, profiles)) if any((f.host, pid) in sampled for pid in f.pids)]
+        # A second or two is too short to show growth; the frames alone are judged for that.
+        self._note(
+            [f for f in findings if f.id != "memory-growth" or end - start > 4], min(start, end - self._lasted), end
+        )
+        self._judged |= {profile.host for profile in profiles}
+        self._lasted = 0
+
+    def _judge_frames(self, frames: list[Frame]) -> None:
+        self._note([f for f in diagnose(Evidence(frames)) if f.id != "unclear"], frames[0].time, frames[-1].time)
+        self._judged.add(frames[0].host)
+
+    def _note(self, findings: list[Finding], start: float, end: float) -> None:
+        for finding in findings:
+            key = (
+                finding.id,
+                finding.host,
+                finding.pids,
+                finding.location and finding.location.place,
+                finding.gpus * (not finding.pids),
+            )
+            times = list(self._found[key].times) if key in self._found else []
+            if times and (start - times[-1][1] < JOIN_WITHIN or len(times) >= MOST_TIMES):
+                times[-1] = (min(times[-1][0], start), max(times[-1][1], end))
+            else:
+                times.append((start, end))
+            self._found[key] = replace(finding, times=tuple(times))
+        if len(self._found) > 2 * MOST_FINDINGS:
+            self._found = dict(sorted(self._found.items(), key=lambda item: -_cost(item[1]))[:MOST_FINDINGS])
+
+    def findings(self) -> list[Finding]:
+        """The costliest first."""
+        if self._pending:
+            self._judge_profiles()
+        for host, recent in self._recent.items():
+            if len(sparse := self._sparse[host]) > FEW_FRAMES or (
+                host not in self._judged and len(recent) >= FEW_FRAMES
+            ):
+                self._judge_frames(sparse if len(sparse) > FEW_FRAMES else list(recent))
+        stalled = {(f.host, f.pids) for f in self._found.values() if f.id in ("stalled", "rank-mismatch")}
+        found = (f for f in self._found.values() if f.id != "idle-holder" or (f.host, f.pids) not in stalled)
+        return sorted(found, key=lambda finding: -_cost(finding))[:MOST_FINDINGS]
+
+
+def _cost(finding: Finding) -> float:
+    return finding.weight * sum(end - start for start, end in finding.times)

@@ -1,0 +1,47 @@
+"""The findings that need no stack, as words for the live rows. They come and go slowly, so they never flicker."""
+
+from collections import deque
+from collections.abc import Mapping
+
+from gputui.model import Frame
+
+EVERY = 3.0  # seconds between the frames that are judged
+FRAMES = 12
+LEAST_FRAMES = 4
+PATIENCE = 2  # judgements that must agree before a word comes or goes
+
+Row = tuple[int | None, int]  # a PID, or None for the card's own row, and the card
+Words = Mapping[Row, str]
+
+
+class Flags:
+    def __init__(self) -> None:
+        self.frames: deque[Frame] = deque(maxlen=FRAMES)
+        self.words: Words = {}
+        self._scores: dict[tuple[Row, str], int] = {}
+
+    def add(self, frame: Frame) -> None:
+        if self.frames and 0 <= frame.time - self.frames[-1].time < EVERY - 0.1:
+            return
+        self.frames.append(frame)
+        if len(self.frames) >= LEAST_FRAMES:
+            self._judge()
+
+    def _judge(self) -> None:
+        from gputui.diagnose.engine import all_rules  # not needed for the first frame
+        from gputui.diagnose.scene import Evidence, Scene
+
+        scene = Scene(Evidence(list(self.frames), everyone=True))
+        found = {
+            ((pid, gpu), rule.WORD)
+            for rule in all_rules()
+            if hasattr(rule, "WORD")
+            for finding in rule.find(scene)
+            for pid in ((None,) if getattr(rule, "ABOUT_THE_CARD", False) else finding.pids)
+            for gpu in finding.gpus
+        }
+        scores = {key: self._scores.get(key, 0) + (1 if key in found else -1) for key in found | self._scores.keys()}
+        self._scores = {key: min(score, PATIENCE) for key, score in scores.items() if score > 0}
+        self.words = {
+            row: word for (row, word), score in self._scores.items() if score == PATIENCE or self.words.get(row) == word
+        }

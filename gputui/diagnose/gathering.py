@@ -1,0 +1,62 @@
+"""Samples the stacks that a diagnosis needs, through any source."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+from gputui import background
+from gputui.diagnose.scene import Evidence
+from gputui.errors import Failure
+from gputui.model import Frame
+from gputui.requests import DumpStacks, FindProcess, SampleStacks, Target
+
+if TYPE_CHECKING:
+    from gputui.sources.source import Source
+
+DEFAULT_SECONDS = 5.0
+SAMPLED_WORKERS = 3  # of each rank: they all run the same code
+DEADLINE = 60.0
+
+Subjects = Sequence[tuple[str, Target]]
+
+
+def own_gpu_processes(frame: Frame) -> list[Target]:
+    mine = (p for p in frame.processes if frame.owns(p) and p.job in (frame.job or p.job, None))
+    return [Target.of(p) for p in mine if p.origin == "device" or any(use.kind != "G" for use in p.gpus)]
+
+
+def every_rank(source: "Source", frames: Sequence[Frame]) -> Subjects:
+    """With the ranks that have not reached their GPUs, which no frame lists."""
+
+    def of_host(frame: Frame) -> list[Target]:
+        targets = {target.pid: target for target in own_gpu_processes(frame)}
+        if any(process.rank is not None for process in frame.processes if process.pid in targets):
+            with suppress(Failure):
+                for dump in source.ask(DumpStacks(frame.host, workers=0)).dumps:
+                    if dump.pid not in targets and dump.rank is not None:
+                        targets[dump.pid] = Target.of(source.ask(FindProcess(frame.host, dump.pid)))
+        return list(targets.values())
+
+    found = background.gather([partial(of_host, frame) for frame in frames], DEADLINE, len(frames))
+    return [
+        (frame.host, target)
+        for frame, targets in zip(frames, found, strict=True)
+        if not isinstance(targets, Failure)
+        for target in targets
+    ]
+
+
+def sample(source: "Source", subjects: Subjects, seconds: float) -> Evidence:
+    """The caller adds the frames of the same time."""
+    requests = [SampleStacks(host, target, seconds, True, SAMPLED_WORKERS) for host, target in subjects]
+    evidence = Evidence()
+    results = background.gather(
+        [partial(source.ask, request) for request in requests], seconds + DEADLINE, len(requests)
+    )
+    for (host, target), result in zip(subjects, results, strict=True):
+        if isinstance(result, Failure):
+            evidence.errors[host, target.pid] = str(result)
+        else:
+            evidence.profiles.append(result)
+    return evidence

@@ -1,0 +1,27 @@
+"""A Slurm job has GPUs that nothing uses. The rows say `unused` by the same test."""
+
+from collections.abc import Iterator
+
+from gputui.diagnose.scene import Scene
+from gputui.findings import Finding
+from gputui.render import formats
+from gputui.state.allocations import is_unused
+from gputui.state.groups import spans
+
+
+def find(scene: Scene) -> Iterator[Finding]:
+    for host, frames in scene.frames.items():
+        last = frames[-1]
+        for job in (found for found in last.allocations if last.job in (None, found.job)):
+            unused = tuple(
+                index
+                for index in job.gpus or ()
+                if all((gpu := f.gpu(index)) and is_unused(f, gpu) for f in frames if f.allocations)
+            )
+            if unused:
+                age = f" It has run for {formats.duration(last.time - job.started)}." if job.started else ""
+                summary = f"{job.user}'s job {job.job} has GPU {spans(unused)}, and nothing runs there."
+                advice = f"If it is a forgotten shell, `scancel {job.job}`. Otherwise ask for fewer GPUs next time."
+                yield Finding(
+                    "idle-allocation", host, unused, (), summary, (f"No process is on them.{age}",), advice, None, 15
+                )

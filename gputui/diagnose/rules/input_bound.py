@@ -1,0 +1,42 @@
+"""The job waits for data."""
+
+from collections.abc import Iterator
+
+from gputui.diagnose.scene import Job, Scene, mean, named
+from gputui.findings import Finding
+from gputui.render import formats
+
+SATURATED = 70  # a worker's CPU below this means that it waits too, for storage or the network
+MOST_ADVISED = 8
+
+
+def find(scene: Scene) -> Iterator[Finding]:
+    for job in scene.jobs:
+        if job.held_up_by(share := job.time_in("data")):
+            waits = bool(job.helpers) and (bool(job.worker_cpus) or not job.doing("data").most_common(1)[0][0][0].own)
+            location = (job.helpers if waits else job.doing("data")).location
+            where, advice = _cause(job, named(location), waits)
+            yield job.finding(
+                "input-bound", share, f"{job.card} waits for data {share:.0f}% of the time.", advice, location, [where]
+            )
+
+
+def _cause(job: Job, place: str, in_helpers: bool) -> tuple[str, str]:
+    cpus = job.worker_cpus
+    spare = None if job.cores is None else max(round(job.cores - ((job.cpu or 0) + sum(cpus)) / 100), 0)
+    cores = "" if spare is None else f" It leaves {spare} of its {job.cores} cores idle."
+    wanted = len(cpus) + min(MOST_ADVISED if spare is None else spare, max(MOST_ADVISED - len(cpus), len(cpus)))
+    if not cpus:
+        who = "One thread" if in_helpers else "The main thread"
+        where = f"{who} loads it, in {place}, with no worker process.{cores}"
+    else:
+        verb = "is" if len(cpus) == 1 else "are"
+        where = f"Its {formats.counted(len(cpus), 'worker')} {verb} at {mean(cpus):.0f}% CPU, in {place}.{cores}"
+    if cpus and (mean(cpus) or 0) < SATURATED:
+        return (
+            where,
+            f"The workers wait too, so storage may be slow. Copy the data to a local disk, or try num_workers={2 * len(cpus)}.",
+        )
+    if wanted <= len(cpus):
+        return where, "Its cores are full. Ask for more (--cpus-per-task), or prepare the samples ahead of time."
+    return where, f"Load in parallel: try a DataLoader with num_workers={wanted}."

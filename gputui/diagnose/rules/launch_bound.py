@@ -1,0 +1,37 @@
+"""Kernels are too small to fill the GPU."""
+
+from collections.abc import Iterator
+
+from gputui.diagnose.scene import Job, Samples, Scene
+from gputui.findings import Finding
+from gputui.state.stalls import is_empty
+
+THIN_SM = 35  # of a card that is always running something; healthy training has 80 to 99
+# torch lets go of the GIL in each operation, and plain Python never does. So own lines with no torch frame below
+# them are tensor code if the GIL is often free while the GPU sees work.
+TENSOR_CODE_GIL, TENSOR_CODE_LOAD = 75, 3
+OTHER_NATIVE_CODE = ("np.", "numpy", "sklearn", "scipy", "pandas", "cv2")
+ADVICE = "Do more in each kernel: a larger batch, fewer Python loops over tensors, or torch.compile with CUDA graphs."
+
+
+def launching(job: Job) -> Samples:
+    samples = job.doing("launch")
+    if (job.gil or 100) < TENSOR_CODE_GIL and (job.load or 0) >= TENSOR_CODE_LOAD and (job.cpu or 0) > 50:
+        for calls, count in job.doing("python").items():
+            if calls[0].own and not any(word in (calls[0].source or "") for word in OTHER_NATIVE_CODE):
+                samples[calls] += count
+    return samples
+
+
+def find(scene: Scene) -> Iterator[Finding]:
+    for job in scene.jobs:
+        samples, sm = launching(job), job.reading("sm_active")
+        # Launching is no fault while the GPU is working through what was launched.
+        share = job.main.share(samples) - max((job.load or 0) - job.time_in("sync", "collective"), 0)
+        if job.held_up_by(share) and not job.idle and not job.shared:
+            fact = f"The main thread spends {job.main.share(samples):.0f}% of its time launching kernels."
+            summary = f"{job.card} finishes its kernels faster than Python can launch them."
+            yield job.finding("launch-bound", share, summary, ADVICE, samples.location, [fact])
+        elif job.fed and job.rank is None and sm is not None and sm < THIN_SM and not any(map(is_empty, job.readings)):
+            summary = f"{job.card} is always busy, but with kernels that use {sm:.0f}% of its cores."
+            yield job.finding("launch-bound", (100 - sm) / 2, summary, ADVICE, job.main.location)

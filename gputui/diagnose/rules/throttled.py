@@ -1,0 +1,25 @@
+"""Heat or a hardware slowdown has cut the clocks. The power cap is no fault: a full card is always at it."""
+
+from collections.abc import Iterator
+
+from gputui.diagnose.scene import Scene
+from gputui.findings import Finding
+from gputui.render import formats
+from gputui.state import health
+
+WORD, ABOUT_THE_CARD = "throttled", True
+OFTEN = 0.3  # of the readings: a hot card goes in and out of it
+ADVICE = "Your code is not at fault. Tell an administrator to check its cooling and power, and use another card."
+
+
+def find(scene: Scene) -> Iterator[Finding]:
+    for host, frames in scene.frames.items():
+        for index in (gpu.index for gpu in frames[-1].gpus):
+            held = [gpu for frame in frames if (gpu := frame.gpu(index)) and health.is_throttled(gpu)]
+            if len(held) >= OFTEN * len(frames):
+                gpu, pids = held[-1], tuple(job.pid for job in scene.jobs if job.host == host and index in job.gpus)
+                reasons = ", ".join(sorted(health.THROTTLING.intersection(gpu.clock_reasons or ())))
+                fact = f"{reasons} in {len(held)} of {len(frames)} readings, at {formats.number(gpu.temperature, '°')}"
+                fact += f" and {formats.number(gpu.sm_clock, ' MHz')}."
+                summary = f"GPU {index} is slowed down by heat or by its hardware."
+                yield Finding("throttled", host, (index,), pids, summary, (fact,), ADVICE, None, 70 if pids else 0.3)
