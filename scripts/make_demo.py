@@ -1,21 +1,34 @@
-"""Records this machine's GPUs for `gputui --demo`, with every name scrubbed. Start some jobs first.
+"""Makes the recording behind `gputui --demo`, of a real job on this machine's GPU, with every name scrubbed.
 
-Usage: python scripts/make_demo.py SECONDS gputui/sources/demo.jsonl.gz
+Usage: python scripts/make_demo.py gputui/sources/demo.jsonl.gz
+The job trains well, is captured with nsys, and then runs short of data.
 """
 
 import gzip
-import itertools
+import os
 import re
+import subprocess
 import sys
+import tempfile
+import time
 from dataclasses import replace
+from pathlib import Path
 
 from gputui.model import Frame
+from gputui.nsys.capturing import configured_nsys
+from gputui.nsys.database import summarize
+from gputui.recording.flight import FlightOptions
+from gputui.recording.reader import Reader
+from gputui.recording.recorder import Recorder
+from gputui.recording.writer import Writer
 from gputui.render.details import GROUPS
-from gputui.requests import ReadGpu
+from gputui.requests import ReadGpu, SampleStacks, Target
 from gputui.sources.local import LocalSource
-from gputui.wire.lines import VERSION, Encoder, Header
+from gputui.wire.lines import Header
 
-HOST = "demo"
+GPUTUI = [sys.executable, "-m", "gputui"]
+JOB = Path(__file__).resolve().parent / "jobs/train.py"
+WELL_FED, STARVED = 32, 30  # seconds
 
 
 def scrubbed(frame: Frame) -> Frame:
@@ -24,21 +37,61 @@ def scrubbed(frame: Frame) -> Frame:
         replace(process, uid=1000, user="me", job=None, command=re.sub(r"\S*/", "", process.command or ""))
         for process in frame.processes
     )
-    return replace(frame, host=HOST, uid=1000, gpus=gpus, processes=processes)
+    return replace(frame, gpus=gpus, processes=processes, uid=1000)
 
 
-def main(seconds: int, path: str) -> None:
-    source, encoder = LocalSource(), Encoder()
-    source.snapshot()
-    with gzip.GzipFile(path, "wb", mtime=0) as file:
-        file.write(encoder.encode(Header(VERSION, source.interval)))
-        for frame in itertools.islice(source.frames(), 1, seconds + 1):
-            for gpu in frame.gpus:
-                details = source.ask(ReadGpu(frame.host, gpu.index, GROUPS))
-                readings = {key: value for key, value in details.readings.items() if key != "board.serial"}
-                file.write(encoder.encode(replace(details, host=HOST, readings=readings)))
-            file.write(encoder.encode(scrubbed(frame)))
+def record(path: str) -> None:
+    job = [
+        sys.executable,
+        JOB,
+        "--batch",
+        "16",
+        "--workers",
+        "1",
+        "--raw-text-after",
+        str(WELL_FED),
+        "--validate-every",
+        "9999",
+    ]
+    source = LocalSource(host="demo")
+    with subprocess.Popen([*GPUTUI, "run", "--nsys", "--", *job], stdout=subprocess.PIPE) as trainer:
+        trainer.stdout.readline()
+        (process,) = (found for found in source.snapshot().processes if found.gpus)
+        recorder, start = Recorder(source, path, FlightOptions(stack_every=5, logdir="runs"), print), time.monotonic()
+        capture = subprocess.Popen(
+            [*GPUTUI, "nsys", str(process.pid), "--delay", "3", "--duration", "3"], stdout=subprocess.DEVNULL
+        )
+        for tick, frame in enumerate(source.frames()):
+            recorder.add(scrubbed(frame))
+            if tick % 10 == 1:
+                details = source.ask(ReadGpu("demo", 0, GROUPS))
+                recorder.store(
+                    replace(details, readings={k: v for k, v in details.readings.items() if k != "board.serial"})
+                )
+                recorder.store(source.ask(SampleStacks("demo", Target.of(process), 0.7, True)))
+            if time.monotonic() - start > WELL_FED + STARVED:
+                break
+        capture.wait()
+        recorder.store(replace(summarize("demo", "report.nsys-rep", configured_nsys), report="report.nsys-rep"))
+        recorder.close()
+        trainer.terminate()
+
+
+def main(destination: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        record("raw.gz")
+        text = gzip.decompress(Path("raw.gz").read_bytes()).decode()
+        text = re.sub(r'("path":")[^"]*/', r"\1", text)
+        Path("scrubbed").write_text(re.sub(r'"run":"[^"]*"', '"run":"baseline"', text))
+        Path(destination).unlink(missing_ok=True)
+        writer = Writer(destination, 1.0)
+        for message in Reader("scrubbed").messages():
+            if not isinstance(message, Header):
+                writer.write(message)
+        writer.close()
+    os.chmod(destination, 0o644)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), sys.argv[2])
+    main(os.path.abspath(sys.argv[1]))

@@ -1,10 +1,11 @@
-"""Runs the named benchmarks, or all that need no GPU."""
+"""Runs the named benchmarks, or all of them. The last needs a real GPU, and is left out where there is none."""
 
 import argparse
 import compileall
 import importlib
+import shutil
 
-NAMES = ("screen", "stacks", "recording", "scalars", "nsys", "nodes")
+NAMES = ("screen", "stacks", "recording", "scalars", "nsys", "nodes", "gpu")
 
 
 def main() -> None:
@@ -13,7 +14,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=30, help="how long to watch each running program")
     options = parser.parse_args()
     compileall.compile_dir("gputui", quiet=1)  # as pip did for the peers
-    for name in options.names or NAMES:
+    for name in options.names or (NAMES if shutil.which("nvidia-smi") else NAMES[:-1]):
         if name not in NAMES:
             parser.error(f"there is no benchmark {name!r}")
         print(f"\n{name}")

@@ -55,8 +55,9 @@ def running(command: Sequence[str], **options) -> Iterator[subprocess.Popen]:
 
 
 def cpu_seconds(pid: int) -> float:
+    """To the nanosecond for the process itself, threads that have ended included."""
     times = psutil.Process(pid).cpu_times()
-    return times.user + times.system + times.children_user + times.children_system
+    return time.clock_gettime(~pid << 3 | 2) + times.children_user + times.children_system
 
 
 def peak_memory(pid: int) -> float:

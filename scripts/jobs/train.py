@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import math
 import time
 
 import torch
@@ -12,14 +13,21 @@ from torch.utils.tensorboard import SummaryWriter
 VOCABULARY = 32_000
 
 
+def tokenize(text: str) -> list[int]:
+    return [sum(map(ord, word)) % VOCABULARY for word in text.split()]
+
+
 class Tokens(Dataset):
     def __init__(self, length: int) -> None:
         self.length = length
+        self.raw_text_from = torch.tensor(math.inf, dtype=torch.float64).share_memory_()
 
     def __len__(self) -> int:
         return 10**6
 
     def __getitem__(self, index: int) -> torch.Tensor:
+        if time.time() > self.raw_text_from:
+            tokenize("to be or not to be " * 9000)
         return (index + torch.randint(1, 4, (self.length + 1,)).cumsum(0)) % VOCABULARY
 
 
@@ -54,6 +62,7 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=3)
     parser.add_argument("--validate-every", type=int, default=100, metavar="STEPS")
     parser.add_argument("--steps", type=int)
+    parser.add_argument("--raw-text-after", type=float, default=math.inf, metavar="SECONDS", help="starves the GPU")
     options = parser.parse_args()
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -72,6 +81,7 @@ def main() -> None:
         schedule.step()
         if step == 4:
             print("ready", flush=True)
+            data.raw_text_from.fill_(time.time() + options.raw_text_after)
         if step % 4 == 0:
             board.add_scalar("train/loss", loss.item(), step)
             board.add_scalar("train/lr", optimizer.param_groups[0]["lr"], step)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
+from gputui.diagnose.activities import Activity
 from gputui.diagnose.scene import Job, Scene, named
 from gputui.findings import Finding
 from gputui.stacks import Call
 from gputui.state.groups import spans
 
 APART = 35  # points of a rank's time in a place, beyond the median of the other ranks' time there
-WAITS = ("collective", "sync", "launch")  # in which a rank may be waiting for the others
+WAITS: tuple[Activity, ...] = ("collective", "sync", "launch")  # in which a rank may be waiting for the others
 
 
 def _share(job: Job, place: Call) -> float:
