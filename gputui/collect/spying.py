@@ -89,7 +89,7 @@ def _with_locals(call: Call, found: Sequence[tuple[str, str]]) -> Call:
 
 
 def sample(host: str, target: Target, seconds: float, workers: int) -> Profile:
-    """With the busiest `workers` of its descendants. If there are any, the target may be a launcher that is not Python itself."""
+    """With the busiest `workers` of its descendants, and then the target may be a launcher that is not Python."""
     targets.verify(target)
     chosen, roots = [target], {target.pid}
     if workers:

@@ -50,7 +50,8 @@ OWN_NAMES: tuple[tuple[Activity, re.Pattern[str]], ...] = (
     (
         "data",
         re.compile(
-            r"(?i)__getitems?__|__next__|__iter__|collate|augment|preprocess|(load|get|next|read|make|fetch)_?(batch|data|sample|image|shard)|batches"
+            r"(?i)__getitems?__|__next__|__iter__|collate|augment|preprocess"
+            r"|(load|get|next|read|make|fetch)_?(batch|data|sample|image|shard)|batches"
         ),
     ),
     ("io", re.compile(r"(?i)save|dump_|write_|checkpoint_?(model|to)|(^|[._])log(ger|ging)?($|[._])")),

@@ -259,7 +259,7 @@ class Job:
         spots = [f"Its stacks could not be read. {self.error}"] if self.error else []
         if self.shared:
             spots.append(
-                f"The card is shared, so its readings are not this job's alone. Its share is {formats.percent(self.load)}."
+                f"The card is shared, so its readings are not this job's. Its share is {formats.percent(self.load)}."
             )
         elif self.readings and self.reading("sm_active") is None:
             spots.append(

@@ -48,6 +48,8 @@ class LocalSource:
 
     def _frame(self, patience: float | None) -> Frame:
         with self._turn:
+            if self._latest:  # rates over a shorter time would be noise
+                time.sleep(max(RATE_GAP - abs(time.time() - self._latest.time), 0) if self.interval > RATE_GAP or patience is None else 0)
             self._latest = self._collector.frame(patient=patience is None, patience=patience or 0)
             if self._jobs:
                 self._latest = self._jobs.annotate(self._latest, SLURM_WAIT if patience is None else 0)
@@ -60,10 +62,7 @@ class LocalSource:
     def snapshot(self, rates: bool = True) -> Frame:
         """One frame in which every card has answered or is known to hang. Rates take a tenth of a second more."""
         frame = self._frame(None)
-        if not rates:
-            return frame
-        time.sleep(max(RATE_GAP - abs(time.time() - frame.time), 0))
-        return self._frame(None)
+        return self._frame(None) if rates else frame
 
     def snapshots(self) -> list[Frame]:
         return [self.snapshot()]

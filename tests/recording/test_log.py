@@ -72,6 +72,7 @@ def test_a_stall_is_stored_with_its_line_and_ends_when_work_goes_on(recorder, gp
     stall = next(event for event in answer(gputui("report", log, "--json"))["events"] if event["kind"] == "stall")
     assert stall["groups"][0]["frames"][0].items() >= {"file": "train.py", "line": 4}.items()
     assert "time.sleep(600)" in gputui("report", log).stdout
+    assert ("busy-but-empty" if util else "stalled") in gputui("report", log).stdout
     assert not messages(log, "dumps")
 
 

@@ -58,6 +58,8 @@ def test_the_odd_rank_is_found_and_the_job_is_untouched(site, training):
 
     many, odd = eventually(grouped)
     assert [(p["host"], p["rank"]) for p in odd["processes"]] == [("n2", 3)] and len(many["processes"]) == 3
+    straggler = answer(site.ask("why", "--job", training, "--json", "--duration", "1"))["findings"][0]
+    assert (straggler["id"], straggler["host"], straggler["location"]["function"]) == ("rank-mismatch", "n2", "load")
     with Terminal(site.gputui, site.environment, cwd=site.home) as terminal:
         terminal.shows("Slurm", "학습|\\x1b", "running", "a100", "2 of 4")
         terminal.type("\r")

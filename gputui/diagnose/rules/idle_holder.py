@@ -11,7 +11,7 @@ WORD = "idle"
 LEAST_HELD = 256 * 2**20  # less than a CUDA context
 QUIET_CPU = 5  # a job that is starting, compiling or validating is above it
 LONG_ENOUGH = 20.0  # seconds, where there is no stack to tell a pause by
-ELSEWHERE = "Show it only the cards that it needs, with CUDA_VISIBLE_DEVICES. For TensorFlow, also set TF_FORCE_GPU_ALLOW_GROWTH=true."
+ELSEWHERE = "Hide the other cards with CUDA_VISIBLE_DEVICES. For TensorFlow, also set TF_FORCE_GPU_ALLOW_GROWTH=true."
 AT_A_PROMPT = (
     "Restart the kernel, or free the tensors and call torch.cuda.empty_cache(), so that others can use the card."
 )

@@ -35,7 +35,7 @@ def _cause(job: Job, place: str, in_helpers: bool) -> tuple[str, str]:
     if cpus and (mean(cpus) or 0) < SATURATED:
         return (
             where,
-            f"The workers wait too, so storage may be slow. Copy the data to a local disk, or try num_workers={2 * len(cpus)}.",
+            f"The workers wait too. Copy the data to a faster disk, or try num_workers={2 * len(cpus)}.",
         )
     if wanted <= len(cpus):
         return where, "Its cores are full. Ask for more (--cpus-per-task), or prepare the samples ahead of time."

@@ -41,6 +41,7 @@ def find(scene: Scene) -> Iterator[Finding]:
                 room = gpu.memory_total - gpu.memory_used if gpu.memory_total and gpu.memory_used else None
                 left = None if room is None else room * seconds / growth
                 end = "" if left is None else f", and will run out in about {formats.duration(left)}"
-                summary = f"PID {job.pid}'s memory on GPU {index} rises by {formats.size(60 * growth / seconds)} a minute{end}."
-                fact = f"It went from {formats.size(lows[0][1])} to {formats.size(lows[-1][1])} in {seconds:.0f} s, without a pause."
+                rise = formats.size(60 * growth / seconds)
+                summary = f"PID {job.pid}'s memory on GPU {index} rises by {rise} a minute{end}."
+                fact = f"It rose steadily by {formats.size(growth)} in {seconds:.0f} s, to {formats.size(lows[-1][1])}."
                 yield job.finding("memory-growth", 110 if left and left < URGENT else 20, summary, ADVICE, facts=[fact])

@@ -46,7 +46,7 @@ def find(scene: Scene) -> Iterator[Finding]:
             ranks = f"rank{'s' * (len(rest) > 1)} {spans(other.rank or 0 for other in rest)}"
             summary = f"Rank {job.rank} on {job.host} holds up the rest: it is in {named(place)} while {ranks} wait."
             facts = [
-                f"It spends {_share(job, place):.0f}% of its time there. The others are in {named(rest[0].main.location)}."
+                f"It is there {_share(job, place):.0f}% of the time. Others are in {named(rest[0].main.location)}."
             ]
             advice = "See why this rank differs: a branch on its rank, an uneven share of the data, or a slow node."
             yield job.finding("rank-mismatch", 200, summary, advice, place, facts)

@@ -14,6 +14,10 @@ WORDS = {
     "GPU%": "a process's share of the card's time",
     "free": "healthy, with no compute process and no memory to speak of",
     "throttled": "heat or a hardware slowdown has cut the clocks",
+    "empty": "it reads busy while almost nothing computes",
+    "idle, growing": "a process holds memory that it does not use, or ever more of it",
+    "unused": "a Slurm job has the card and runs nothing on it",
+    "armed": "started under nsys, so that n can capture it",
     "unattributed": "used memory that no listed process owns",
     "N/A": "not measured: gputui never guesses a number",
 }

@@ -1,0 +1,163 @@
+"""What the example jobs cannot show: other frameworks, several cards, Slurm, and what must not be called a fault."""
+
+from dataclasses import replace
+
+import pytest
+
+from gputui.diagnose.activities import activity_of
+from gputui.diagnose.engine import diagnose
+from gputui.diagnose.flags import Flags
+from gputui.diagnose.scene import Evidence
+from gputui.model import Allocation, GpuUse
+from gputui.requests import SampleStacks
+from gputui.sources.replay import ReplaySource
+from gputui.ui.replay_feed import ReplayFeed
+from tests import stacks
+from tests.frames import NOW, busy_gpu, frame, gpu, process
+from tests.recordings import write
+from tests.stacks import LOADING, MAIN, library, own
+from tests.standin import GIB
+from tests.support import answer
+from tests.terminal import eventually
+from tests.ui.rig import Rig
+
+FIT = own("<module>", "train.py", 9, "model.fit(data)")
+STARVED = busy_gpu(0, util=3, sm_active=1.0)
+
+
+def watched(gpus, processes, seconds=6, **changes):
+    return [frame(gpus, processes, time=NOW + second, **changes) for second in range(seconds)]
+
+
+def ids(frames, counts=None, cpu=100.0):
+    profiles = [stacks.profile(counts, cpu, pid=7)] if counts else []
+    return [finding.id for finding in diagnose(Evidence(frames, profiles))]
+
+
+@pytest.mark.parametrize(
+    ("file", "function", "activity"),
+    [
+        ("tensorflow/python/data/ops/iterator_ops.py", "_next_internal", "data"),
+        ("keras/src/trainers/data_adapters/py_dataset_adapter.py", "get", "data"),
+        ("tensorflow/python/eager/execute.py", "quick_execute", "launch"),
+        ("tensorflow/python/framework/ops.py", "_EagerTensorBase._numpy", "sync"),
+        ("tensorflow/python/framework/func_graph.py", "func_graph_from_py_func", "preparing"),
+        ("keras/src/saving/saving_lib.py", "save_model", "io"),
+        ("transformers/trainer.py", "Trainer._save_checkpoint", "io"),
+        ("lightning/pytorch/trainer/trainer.py", "Trainer.save_checkpoint", "io"),
+        ("torch/utils/checkpoint.py", "checkpoint", "launch"),
+        ("torch/_inductor/compile_fx.py", "compile_fx", "preparing"),
+        ("torch/distributed/distributed_c10d.py", "barrier", "collective"),
+    ],
+)
+def test_frameworks(file, function, activity):
+    assert activity_of((library(function, file), FIT)) == activity
+
+
+@pytest.mark.parametrize(
+    ("stack", "says"),
+    [
+        ((library("_find_and_load", "<frozen importlib._bootstrap>"), MAIN), "starting up"),
+        ((library("compile_fx", "torch/_inductor/compile_fx.py"), MAIN), "compiling"),
+        ((own("validate", "train.py", 5, "total += loss.item()"), MAIN), "validating"),
+    ],
+)
+def test_phases_are_no_faults(stack, says):
+    (finding,) = diagnose(Evidence(watched([STARVED], [process(7, 0)]), [stacks.profile({stack: 99}, pid=7)]))
+    assert finding.id == "unclear" and says in finding.summary
+
+
+def test_an_idle_notebook_only_holds_memory():
+    kernel = (library("select", "selectors.py"), library("start", "ipykernel/kernelapp.py"))
+    assert ids(watched([busy_gpu(0, util=0)], [process(7, 0, cpu=0)]), {kernel: 99}, 0) == ["idle-holder"]
+
+
+@pytest.mark.parametrize(
+    ("gibs", "found"), [([1, 2, 3, 4, 5, 6], "memory-growth"), ([9, 14, 16, 17, 17, 17], "healthy")]
+)
+def test_an_allocator_that_warms_up_is_no_leak(gibs, found):
+    frames = [
+        frame([busy_gpu(0)], [process(7, gpus=(GpuUse(0, None, n * GIB, 99),))], time=NOW + at)
+        for at, n in enumerate(gibs)
+    ]
+    assert ids(frames) == [found]
+
+
+def test_a_neighbours_work_is_not_this_jobs():
+    users = [process(7, gpus=(GpuUse(0, None, GIB, 30),)), process(8, uid=5, gpus=(GpuUse(0, None, GIB, 70),))]
+    step = (own("step", "train.py", 5, "loss.item()"), MAIN)
+    (finding,) = diagnose(
+        Evidence(
+            watched([busy_gpu(0, dram_active=95.0, tensor_active=0.0)], users), [stacks.profile({step: 99}, pid=7)]
+        )
+    )
+    assert finding.id == "unclear" and "shared" in finding.evidence[-1]
+
+
+def test_memory_on_cards_that_it_does_not_use():
+    findings = diagnose(Evidence(watched([busy_gpu(0), busy_gpu(1, util=0)], [process(7, 0, 1)])))
+    assert [(finding.id, finding.gpus) for finding in findings] == [("idle-holder", (1,))]
+
+
+def test_the_straggler_among_the_ranks_of_two_nodes():
+    spinning = busy_gpu(0, sm_active=1.0)
+    frames = [
+        f
+        for host, rank in zip("abc", range(3), strict=True)
+        for f in watched([STARVED if rank == 2 else spinning], [process(7, 0, rank=rank)], host=host)
+    ]
+    profiles = [
+        replace(stacks.profile({LOADING if rank == 2 else stacks.REDUCING: 99}, pid=7), host=host, rank=rank)
+        for rank, host in enumerate("abc")
+    ]
+    first, *others = diagnose(Evidence(frames, profiles))
+    assert (first.id, first.host, first.location.line) == ("rank-mismatch", "c", 23)
+    assert [finding.id for finding in others] == ["input-bound"]
+
+
+def test_slurm_and_heat():
+    slurm = {"allocations": (Allocation("9", "me", (0,), NOW - 900, None, 0),), "allocations_time": NOW}
+    hot = busy_gpu(1, clock_reasons=("hw_thermal",))
+    found = ids(watched([gpu(0), hot], [process(7, 1, job="9", started=NOW - 800)], **slurm))
+    assert found == ["outside-allocation", "throttled", "idle-allocation"]
+
+
+def test_words_appear_by_themselves_and_do_not_flicker():
+    flags, seen = Flags(), []
+    for second in range(200):
+        reasons = ("sw_thermal",) if 30 < second < 120 and second // 3 % 2 else ()
+        flags.add(frame([busy_gpu(0, clock_reasons=reasons)], time=NOW + second))
+        seen += [flags.words] * (not seen or seen[-1] != flags.words)
+    assert seen == [{}, {(None, 0): "throttled"}, {}]
+    quiet = process(8, 1, cpu=0, uid=5)
+    rig = Rig(*watched([busy_gpu(0, sm_active=0.8), busy_gpu(1, util=0)], [process(7, 0), quiet], 40))
+    assert "empty" in rig.text() and "idle python" in rig.text() and not rig.asked(SampleStacks)
+
+
+@pytest.mark.parametrize("size", [(80, 24), (120, 40)], ids=str)
+def test_w_live_and_in_a_replay(snapshot, size, tmp_path):
+    frames, profile = (
+        watched([STARVED], [process(7, 0)]),
+        stacks.profile({LOADING: 90, stacks.REDUCING: 10}, time=NOW + 4, pid=7),
+    )
+    snapshot(f"why-{size[0]}x{size[1]}", Rig(*frames, answers={SampleStacks: profile}).press("w").text(*size))
+    replay = Rig(feed=ReplayFeed(ReplaySource(write(tmp_path / "a.gz", [*frames, profile]), start=3)))
+    eventually(lambda: "train.py" in replay.text())
+    assert "04:00:02 to 04:00:04" in replay.press("w").text() and "data.py:23" in replay.text()
+    replay.monitor.close()
+
+
+DATASET = """
+    def __getitem__():
+        for _ in range(10**6): pass
+"""
+
+
+@pytest.mark.parametrize("where", [[], ["--via", "env"]], ids=["here", "remote"])
+def test_the_command_on_a_real_process(gputui, machine, job, where):
+    assert answer(gputui("why", "--json", *where))["findings"] == []
+    pid = job(setup=DATASET, then="while True: __getitem__()").pid
+    machine.run_on(1, {pid: GIB}, 2, 1)
+    (finding,) = answer(gputui("why", "--json", "--duration", "1.5", *where))["findings"]
+    assert finding.items() >= {"id": "input-bound", "gpus": [1], "pids": [pid]}.items()
+    assert finding["location"].items() >= {"function": "__getitem__", "file": "train.py", "line": 4}.items()
