@@ -10,6 +10,7 @@ T = TypeVar("T")
 
 LOST = "lost"
 NOT_RESPONDING = "not responding"
+STARTING = "Waiting for the NVIDIA driver to start."
 
 
 def steady(default: T) -> T:

@@ -37,7 +37,7 @@ def run(arguments: Namespace, first_panel: Callable[[Context], Panel] | None = N
         monitor.context.logdir = arguments.logdir
         monitor.opens_on_jobs = bool(job_opener) and feed.live and not (first_panel or is_remote(arguments))
         if first_panel:
-            monitor.show(first_panel(monitor.context))
+            monitor.stage.show(first_panel(monitor.context))
         if warnings := (*settings.warnings, *theme.warnings, *filter(None, [feed.source.warning])):
             monitor.context.warn(" ".join(warnings))
         if not ascii_only and isinstance(sys.stderr, io.TextIOWrapper):

@@ -8,7 +8,7 @@ from gputui.collect import nvml
 from gputui.collect.card import Card, CardReading
 from gputui.collect.readings import CardReadings, Readings
 from gputui.errors import Failure
-from gputui.model import NOT_RESPONDING
+from gputui.model import NOT_RESPONDING, STARTING
 
 HUNG_AFTER = 2.0
 DETAILS_DEADLINE = 5.0
@@ -35,7 +35,6 @@ CAUSES = {
         "If this container had GPUs before, restart it; otherwise an administrator should read the kernel's log."
     ),
 }
-STARTING = "Waiting for the NVIDIA driver to start."
 HUNG_AT_START = "The NVIDIA driver is not responding. An administrator should look for Xid errors in the kernel's log."
 NO_CARDS = "The NVIDIA driver shows no GPU. In a Slurm job or a container, ask for one (--gres=gpu:1, --gpus all)."
 

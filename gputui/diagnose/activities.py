@@ -61,7 +61,8 @@ OWN_SOURCE: tuple[tuple[Activity, re.Pattern[str]], ...] = (
     (
         "sync",
         re.compile(
-            r"\.(item|cpu|tolist|numpy|nonzero|synchronize)\(|\.to\(.cpu|^(if|while|assert) .*(\.(any|all|sum|max|norm)\(|torch\.)"
+            r"\.(item|cpu|tolist|numpy|nonzero|synchronize)\(|\.to\(.cpu"
+            r"|^(if|while|assert) .*(\.(any|all|sum|max|norm)\(|torch\.)"
         ),
     ),
     ("data", re.compile(r"\.read\w*\(|\b(np|numpy|pickle)\.load|imread\(|\.(cuda|pin_memory)\(|\.to\(\w*dev")),

@@ -8,7 +8,8 @@ from functools import cache
 from types import ModuleType
 
 from gputui.diagnose import rules
-from gputui.diagnose.scene import Evidence, Job, Scene, named
+from gputui.diagnose.job import Job, named
+from gputui.diagnose.scene import Evidence, Scene
 from gputui.findings import Finding
 from gputui.state.groups import spans
 

@@ -49,7 +49,11 @@ class LocalSource:
     def _frame(self, patience: float | None) -> Frame:
         with self._turn:
             if self._latest:  # rates over a shorter time would be noise
-                time.sleep(max(RATE_GAP - abs(time.time() - self._latest.time), 0) if self.interval > RATE_GAP or patience is None else 0)
+                time.sleep(
+                    max(RATE_GAP - abs(time.time() - self._latest.time), 0)
+                    if self.interval > RATE_GAP or patience is None
+                    else 0
+                )
             self._latest = self._collector.frame(patient=patience is None, patience=patience or 0)
             if self._jobs:
                 self._latest = self._jobs.annotate(self._latest, SLURM_WAIT if patience is None else 0)

@@ -18,6 +18,10 @@ class Subject(NamedTuple):
     mig: int | None = None
     process: Process | None = None
 
+    @property
+    def key(self) -> object:
+        return self.host, self.gpu, self.mig, self.process and self.process.identity
+
     def unit(self, frame: Frame) -> Unit | None:
         gpu = frame.gpu(self.gpu)
         return Unit(gpu, next((mig for mig in gpu.mig or () if mig.index == self.mig), None)) if gpu else None
@@ -49,7 +53,7 @@ class Cursor:
 
     def update(self, frame: Frame, now: float, reorder: bool = False) -> None:
         """Keeps the selection on its process. If that is gone, nothing is selected: a key must not hit a neighbour."""
-        before = self.subject if self.host == frame.host else None
+        before = self.subject
         holding = not reorder and self._moved_at is not None and now - self._moved_at < HOLD_ORDER_FOR
         held = {row.key: place for place, row in enumerate(self.rows)} if holding else None
         self._frame, self.units, self.rows = frame, units_of(frame), process_rows(frame, self.listing, held)

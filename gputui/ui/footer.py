@@ -6,7 +6,7 @@ from gputui.ui.panels.panel import Panel
 
 Hint = tuple[str, str]  # a key's name, and its word
 
-IN_A_REPLAY = [("space", "pause"), ("]", "seek"), ("}", "event"), (">", "faster")]
+IN_A_REPLAY = [("space", "pause"), ("]", "seek"), ("w", "why"), ("d", "dump"), ("}", "event"), (">", "faster")]
 
 
 def _hints(scopes: tuple[str, ...], shadowing: tuple[str, ...] = ()) -> list[Hint]:

@@ -9,13 +9,13 @@ from gputui.render.processes import no_processes, process_table
 from gputui.render.spans import Line, crop, rule, spread, styled, wrap
 from gputui.render.table import highlighted
 from gputui.state.history import Moment
-from gputui.ui.context import Context
-from gputui.ui.cursor import Cursor
-from gputui.ui.footer import IN_A_REPLAY, footer
+from gputui.ui.cursor import Cursor, Subject
+from gputui.ui.footer import IN_A_REPLAY, Hint, footer
 from gputui.ui.job_progress import JobProgress
-from gputui.ui.nodes import Nodes
+from gputui.ui.panels.history import HistoryPanel
 from gputui.ui.panels.panel import Panel
 from gputui.ui.recording import Recording
+from gputui.ui.stage import Stage
 from gputui.ui.window import Window
 
 Hit = tuple[str, int | float | str]
@@ -26,13 +26,11 @@ SMALLEST = (30, 8)
 
 
 class Layout:
-    def __init__(
-        self, context: Context, charts: Panel, recording: Recording, progress: JobProgress, nodes: Nodes
-    ) -> None:
+    def __init__(self, stage: Stage, recording: Recording, progress: JobProgress) -> None:
         self.sortable: list[str] = []
-        self._context = context
-        self._charts = charts
-        self._recording, self._progress, self._nodes = recording, progress, nodes
+        self.charts = HistoryPanel(stage.context, Subject(""))
+        self._stage, self._context, self._nodes = stage, stage.context, stage.nodes
+        self._recording, self._progress = recording, progress
         self._gpu_window, self._process_window = Window(), Window()
         self._lines: list[Line] = []
         self._hits: dict[int, Callable[[int], Hit]] = {}
@@ -40,7 +38,10 @@ class Layout:
     def hit(self, x: int, y: int) -> Hit | None:
         return self._hits[y](x) if y in self._hits else None
 
-    def draw(self, cursor: Cursor, panel: Panel | None, demo: bool, width: int, height: int) -> list[Line]:
+    def draw(self, demo: bool, visiting: bool, width: int, height: int) -> list[Line]:
+        """`demo` is whether to offer it, and `visiting` whether Esc leads back from a job or the demo."""
+        cursor, panel = self._stage.cursor, self._stage.panel
+        self.charts.subject = cursor.subject or self.charts.subject
         self._lines, self._hits = [], {}
         moment, charted = self._context.feed.moment, False
         if width < SMALLEST[0] or height < SMALLEST[1]:
@@ -53,7 +54,9 @@ class Layout:
             ]
         else:
             charted = self._draw_body(moment, cursor, panel, demo, width, height - 1)
-        bottom = self._bottom(panel, self._charts if charted else None, demo, width, height)[-height:]
+        bottom = self._bottom(
+            panel, self.charts if charted else None, self._first_hints(demo, visiting), width, height
+        )[-height:]
         body = (self._lines + [[]] * height)[: height - len(bottom)]
         return [crop(line, width, pad=True) for line in body + bottom]
 
@@ -85,7 +88,7 @@ class Layout:
         if panel:
             listed = min(wanted, max(room // 4, 2))
         elif cursor.units and (room - wanted > LEAST_HEIGHT or room >= CHARTS_ALWAYS_FROM):
-            panel, listed = self._charts, min(wanted, room - room // 3)
+            panel, listed = self.charts, min(wanted, room - room // 3)
         else:
             listed = room
         self._draw_processes(moment, cursor, width, listed - (len(gap) if panel and listed > 2 else 0))
@@ -94,7 +97,7 @@ class Layout:
         if panel:
             self._lines += [[]] * (height - room + listed - len(self._lines))
             self._draw_panel(moment, panel, width, height - len(self._lines) - 1)
-        return panel is self._charts
+        return panel is self.charts
 
     def _draw_without_rows(self, moment: Moment, panel: Panel | None, width: int, height: int) -> None:
         if self._nodes.shown:
@@ -144,16 +147,19 @@ class Layout:
         self._hits |= {len(self._lines) + row: _always(("panel", row)) for row in range(len(lines))}
         self._lines += lines
 
-    def _bottom(self, panel: Panel | None, charts: Panel | None, demo: bool, width: int, height: int) -> list[Line]:
+    def _first_hints(self, demo: bool, visiting: bool) -> list[Hint]:
+        feed, nodes = self._context.feed, self._nodes
+        way_out = "live" if feed.frozen else "nodes" if nodes.inside else "leave" if visiting else ""
+        hints = [("escape", way_out)] * bool(way_out) + [("m", "demo")] * demo + [("enter", "node")] * nodes.shown
+        return hints if feed.live else [*hints, *IN_A_REPLAY]
+
+    def _bottom(
+        self, panel: Panel | None, charts: Panel | None, lead: list[Hint], width: int, height: int
+    ) -> list[Line]:
         context = self._context
         if context.dialog:
             return [_bar(line, width) for line in context.dialog.draw(width)]
-        lead = (
-            [("m", "demo")] * demo
-            + [("enter", "node")] * self._nodes.shown
-            + [("escape", "nodes")] * self._nodes.inside
-        )
-        line, edges = footer(panel, charts, lead + IN_A_REPLAY * (not context.feed.live), width)
+        line, edges = footer(panel, charts, lead, width)
         self._hits[height - 1] = lambda x: ("key", next((name for edge, name in edges if x < edge), ""))
         notice = context.notice
         told = wrap(notice.text, width, notice.style)[:6] if notice and context.clock() < notice.until else []

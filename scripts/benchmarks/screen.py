@@ -1,5 +1,6 @@
 """The live screen beside nvitop, and `--once` beside gpustat: 8 busy GPUs and 64 processes at 1 Hz."""
 
+import subprocess
 import sys
 import time
 
@@ -13,6 +14,22 @@ class Empty(App):
     def compose(self):
         yield Static("/79.6G")
 Empty().run()
+"""
+# The screen's state, fed a week of frames at 10 s, with a process that changes every minute.
+WEEK = """
+import gc
+from tests import frames
+from tests.ui.rig import Rig
+rig = Rig()
+rig.source.interval = 10.0
+for second in range(0, 7 * 86400 + 1, 10):
+    rig.now = second
+    rig.feed(frames.frame([frames.busy_gpu(0)], [frames.process(second // 60, 0)], time=frames.NOW + second))
+    if second % 600 == 0:
+        rig.text()
+    if second in (86400, 7 * 86400):
+        gc.collect()
+        print(int(open("/proc/self/statm").read().split()[1]) / 256)
 """
 FULL_CHARTS_AFTER = 150  # seconds until the history spans a chart, when it costs most to draw
 
@@ -41,3 +58,7 @@ def run(seconds: float) -> None:
             lambda: wall_time([sys.executable, "-m", "gpustat"], environment),
         )
         show("--once", once, "s", "below 1x", ("gpustat", gpustat))
+        after_a_day, after_a_week = map(
+            float, subprocess.check_output([sys.executable, "-c", WEEK], env=environment).split()
+        )
+        show("Memory's growth from day 1 to day 7", after_a_week - after_a_day, "MiB", "flat")

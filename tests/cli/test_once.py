@@ -1,6 +1,8 @@
+import subprocess
+
 import pytest
 
-from tests.standin import GIB, MIB, TOTAL, uuid
+from tests.standin import GIB, MIB, TOTAL, Machine, uuid
 from tests.support import host
 
 
@@ -59,3 +61,46 @@ def test_doctor(gputui, machine, config_folder):
     (config_folder / "config.toml").write_text("mouse = 7")
     result = gputui("doctor")
     assert result.returncode == 1 and "GPU 1: lost" in result.stdout and "mouse: 7" in result.stdout
+
+
+def test_bash_completes_commands_and_flags(gputui, tmp_path):
+    (tmp_path / "completion").write_text(gputui("completion", "bash").stdout)
+    ask = 'source completion; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _shtab_gputui; echo "${COMPREPLY[@]}"'
+
+    def complete(*words):
+        return subprocess.run(
+            ["bash", "-c", ask, "bash", "gputui", *words], cwd=tmp_path, capture_output=True, text=True
+        ).stdout.split()
+
+    assert complete("rep") == ["replay", "report"] and complete("free", "--m") == ["--min-memory"]
+
+
+def test_the_demo_answers_every_key(screen):
+    terminal = screen("--demo", size=(140, 50))
+    terminal.shows("DEMO", "train.py")
+    for key, text in {
+        "w": "input-bound",
+        "d": "MainThread",
+        "p": "OWN",
+        "f": "▶all",
+        "s": "▶train/loss",
+        "n": "median kernel",
+    }.items():
+        terminal.type(key)
+        terminal.shows(text)
+
+
+def test_sixteen_cards_with_two_thousand_short_lived_processes(screen, libraries, spawn, tmp_path):
+    machine, terminal = Machine(tmp_path, libraries[580], cards=16), screen(size=(160, 50))
+    terminal.shows(" 15  H100")
+    terminal.type("t")
+    for wave in range(5):
+        starter = spawn("sh", "-c", "for n in $(seq 400); do sleep 1 & echo $!; done; wait")
+        pids = [int(starter.stdout.readline()) for _ in range(400)]
+        for card in range(16):
+            machine.run_on(card, dict.fromkeys(pids[card::16], MIB))
+        machine.set(0, {"Temperature.0": 70 + wave})
+        terminal.shows(f"{70 + wave}°", "of 400")
+        terminal.type("j.")
+    terminal.type("q")
+    assert terminal.status() == 0

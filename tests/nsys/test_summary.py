@@ -73,7 +73,7 @@ def test_views(snapshot, size):
         answers={ListCaptures: Captures(), ReadCapture: summary},
     )
     snapshot(f"nsys-unarmed-{size[0]}x{size[1]}", rig.press("n").text(*size))
-    rig.monitor.show(CaptureResults(rig.monitor.context, rig.monitor.cursor.subject, summary, None))
+    rig.monitor.stage.show(CaptureResults(rig.monitor.context, rig.monitor.stage.cursor.subject, summary, None))
     snapshot(f"nsys-{size[0]}x{size[1]}", rig.text(*size))
     assert "cudaLaunchKernel" in rig.press("left", ".", "/", *"launchk", "enter").text(*size)
     assert "at::native::" in rig.press("escape", "right", "/", *"elementwise", "enter", "enter").text(*size)

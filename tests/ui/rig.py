@@ -83,5 +83,5 @@ class Rig:
 
     @property
     def selected(self):
-        subject = self.monitor.cursor.subject
+        subject = self.monitor.stage.cursor.subject
         return subject and (subject.process.pid if subject.process else f"GPU {subject.gpu}")

@@ -5,7 +5,20 @@ from pathlib import Path
 
 import pytest
 
-from gputui.requests import DumpStacks, FindLogdirs, ReadGpu, ReadScalars, SampleStacks, SendSignal, Target
+from gputui.captures import Capture, Captures, CaptureSummary, Total
+from gputui.cluster import Cluster, Job
+from gputui.requests import (
+    DumpStacks,
+    FindLogdirs,
+    ListCaptures,
+    ReadCapture,
+    ReadCluster,
+    ReadGpu,
+    ReadScalars,
+    SampleStacks,
+    SendSignal,
+    Target,
+)
 from gputui.series import Logdirs
 from gputui.ui import keys
 from gputui.ui.feed import Feed
@@ -19,7 +32,7 @@ def three(*cpus):
 
 
 def order(rig):
-    return [row.process.pid for row in rig.monitor.cursor.rows]
+    return [row.process.pid for row in rig.monitor.stage.cursor.rows]
 
 
 def click_on(rig, text):
@@ -125,6 +138,9 @@ def test_random_keys_sizes_and_losses_never_crash_or_signal(seed, tmp_path, monk
     names = sorted({name for scope in keys.KEYS.values() for key in scope for name in key.names} - {"y"})
     rig = Rig(
         answers={
+            ListCaptures: Captures((Capture("a.nsys-rep", "done"),)),
+            ReadCapture: CaptureSummary("a", 0, "a.nsys-rep", 9, (Total("kernels", "k", 1, 9, 9, 9),)),
+            ReadCluster: Cluster(0, (Job("1", "1", "a", "RUNNING"), Job("2", "2", "b", "PENDING", explanation="x"))),
             FindLogdirs: Logdirs("a"),
             ReadScalars: scalars.answer,
             DumpStacks: stacks.HUNG,
@@ -138,8 +154,9 @@ def test_random_keys_sizes_and_losses_never_crash_or_signal(seed, tmp_path, monk
                 [part for part in all_of if chance.random() < 0.7] for all_of in (whole.gpus, whole.processes)
             )
             rig.feed(frame(gpus * (chance.random() < 0.9), processes, time=whole.time, host=chance.choice("aab")))
+        rig.now += 1
         rig.monitor.click(chance.randrange(130), chance.randrange(45))
-        rig.press(chance.choice(names)).text(chance.randrange(1, 230), chance.randrange(1, 65))
+        rig.press(chance.choice(["escape"] * 3 + names)).text(chance.randrange(1, 230), chance.randrange(1, 65))
     assert rig.asked(SendSignal) == []
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from gputui.diagnose.scene import Scene, named
+from gputui.diagnose.job import named
+from gputui.diagnose.scene import Scene
 from gputui.findings import Finding
 from gputui.state.stalls import is_empty
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from gputui.diagnose.job import WORKING_CPU, Samples, named
 from gputui.diagnose.rules.launch_bound import launching
-from gputui.diagnose.scene import WORKING_CPU, Samples, Scene, named
+from gputui.diagnose.scene import Scene
 from gputui.findings import Finding
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gputui.diagnose.scene import IDLE_BELOW, Scene
+from gputui.diagnose.job import IDLE_BELOW
+from gputui.diagnose.scene import Scene
 from gputui.findings import Finding
 from gputui.render import formats
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from gputui.diagnose.scene import Job, Scene, mean, named
+from gputui.diagnose.job import Job, mean, named
+from gputui.diagnose.scene import Scene
 from gputui.findings import Finding
 from gputui.render import formats
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from gputui.diagnose.scene import Scene, named
+from gputui.diagnose.job import named
+from gputui.diagnose.scene import Scene
 from gputui.findings import Finding
 
 ADVICE = "Save and log less often, to a local disk, or from a background thread. If this was a rare save, ask again."

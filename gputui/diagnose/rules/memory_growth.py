@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from gputui.diagnose.scene import Job, Scene
+from gputui.diagnose.job import Job
+from gputui.diagnose.scene import Scene
 from gputui.findings import Finding
 from gputui.render import formats
 

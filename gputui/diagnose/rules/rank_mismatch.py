@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from gputui.diagnose.activities import Activity
-from gputui.diagnose.scene import Job, Scene, named
+from gputui.diagnose.job import Job, named
+from gputui.diagnose.scene import Scene
 from gputui.findings import Finding
 from gputui.stacks import Call
 from gputui.state.groups import spans

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from gputui.diagnose.scene import Scene, named
+from gputui.diagnose.job import named
+from gputui.diagnose.scene import Scene
 from gputui.findings import Finding
 
 ADVICE = "Keep the values on the GPU, as a tensor, and fetch them once in many steps."

@@ -1,0 +1,196 @@
+"""Every command and flag."""
+
+import argparse
+from collections.abc import Callable
+from typing import NoReturn
+
+from gputui import __version__
+from gputui.cli.values import COUNT, DELAY, DURATION, HOSTS, INTERVAL, JOB_ID, PATH, PREFIX, SIZE, WORDS
+from gputui.errors import UsageError
+
+SECTIONS = "MEMORY, UTILIZATION, TEMPERATURE, POWER, CLOCK, PERFORMANCE, ECC, COMPUTE, PIDS"
+PASSED_TO_NSYS = "Other options of the form --name=value go to nsys."
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See `{self.prog} --help`.")
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        prog="gputui",
+        description="A GPU monitor and profiler front-end. With no command it opens the live screen.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"gputui {__version__}")
+    _add_screen_flags(parser)
+    commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND", prog="gputui")
+
+    def command(name: str, summary: str, usage: str | None = None) -> argparse.ArgumentParser:
+        usage = usage and f"gputui {name} {usage}"
+        return commands.add_parser(name, help=summary, description=summary, usage=usage, allow_abbrev=False)
+
+    free = command("free", "print free GPUs as a value for CUDA_VISIBLE_DEVICES")
+    free.add_argument("-n", dest="count", type=COUNT, default=1, metavar="N", help="how many (default 1)")
+    free.add_argument("--min-memory", type=SIZE, metavar="SIZE", help="accept any card with this much room, as 20G")
+    free.add_argument("--wait", action="store_true", help="wait until there are enough")
+    free.add_argument("--uuid", action="store_true", help="always print UUIDs")
+    _add_profiling_commands(command)
+    _add_recording_commands(command)
+    scalars = command("scalars", "print TensorBoard scalars").add_argument
+    scalars("logdir", metavar="LOGDIR")
+    scalars("--tag", dest="tags", action="append", metavar="GLOB", help="only these tags; may be repeated")
+    scalars("--run", dest="runs", action="append", metavar="GLOB", help="only these runs; may be repeated")
+    scalars("--follow", action="store_true", help="go on printing points as they are written")
+    scalars("--csv", action="store_true", help="print every point as CSV")
+    scalars("--all-points", action="store_true", help="with --csv, also those that a resumed run wrote again")
+    _add_json(command("jobs", "list your Slurm jobs and the cluster's free GPUs"))
+    agent = command("agent", "speak the wire format on standard input and output; gputui starts it on other nodes")
+    agent.add_argument("--interval", type=INTERVAL, default=argparse.SUPPRESS, metavar="T")
+    agent.add_argument("--name", help="what to call this host")
+    completion = command("completion", "print a script that completes gputui's commands in a shell")
+    completion.add_argument("shell", type=str.lower, choices=("bash", "zsh", "fish", "tcsh"))
+    command("doctor", "say what works on this machine, and how to mend what doesn't")
+    return parser
+
+
+def _add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print JSON")
+
+
+def _add_profiling_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
+    why = command("why", "say what holds the GPUs back, with the line of code and a next step")
+    why.add_argument("pid", nargs="?", type=COUNT, metavar="PID", help="default: all your GPU processes")
+    why.add_argument("--duration", type=DURATION, metavar="T", help="how long to watch (default 5s)")
+    why.add_argument("--save", metavar="FILE", help="keep the evidence as a recording")
+    _add_json(why)
+    _add_target_flags(why.add_argument, argparse.SUPPRESS)
+
+    dump = command("dump", "print Python stacks, identical ones grouped")
+    dump.add_argument("pids", nargs="*", type=COUNT, metavar="PID")
+    dump.add_argument("--all", action="store_true", help="every GPU process of yours, with its Python children")
+    dump.add_argument("--native", action="store_true", help="with C and C++ frames; pauses each process briefly")
+    dump.add_argument("--locals", action="store_true", help="with local variables, which may hold secrets")
+    dump.add_argument("--full", action="store_true", help="do not fold library frames")
+    dump.add_argument("--threads", action="store_true", help="with --all, every thread and not only the main ones")
+    _add_json(dump)
+    _add_target_flags(dump.add_argument, argparse.SUPPRESS)
+
+    top = command("top", "show the hottest functions", "[OPTIONS] (PID | -- CMD...)")
+    record = command("record", "write a profile to a file", "-o FILE [OPTIONS] (PID | -- CMD...)")
+    for sampler in (top, record):
+        sampler.add_argument("pid", nargs="?", type=COUNT, metavar="PID")
+        sampler.add_argument("--duration", type=DURATION, metavar="T", help="how long to sample")
+        sampler.add_argument("--workers", action="store_true", help="with its Python children, as for a CMD")
+    top.add_argument("--lines", action="store_true", help="by line and not by function")
+    top.add_argument("--idle", action="store_true", help="count idle threads too")
+    _add_json(top)
+    record.add_argument("-o", "--output", required=True, metavar="FILE")
+    formats = ("flamegraph", "speedscope", "raw")
+    record.add_argument("--format", type=str.lower, choices=formats, help="default: by FILE's ending, else flamegraph")
+
+    nsys = command("nsys", "capture with Nsight Systems, and summarize", "[OPTIONS] (PID | -- CMD...)")
+    nsys.epilog = PASSED_TO_NSYS
+    nsys.add_argument("pid", nargs="?", type=COUNT, metavar="PID")
+    nsys.add_argument("--duration", type=DURATION, metavar="T", help="default: 5s of a PID, or all of a CMD")
+    nsys.add_argument("--delay", type=DELAY, default=0, metavar="T", help="wait this long first")
+    nsys.add_argument("-o", "--output", default="report", metavar="NAME", help="default: report, numbered if taken")
+    stats = command("stats", "summarize an existing capture")
+    stats.add_argument("report", metavar="REPORT", help=".nsys-rep, .qdrep or .sqlite")
+    _add_json(nsys)
+    _add_json(stats)
+
+    run = command("run", "run a command so that it can be profiled later", "[OPTIONS] -- CMD...")
+    run.add_argument("--log", default=argparse.SUPPRESS, metavar="FILE", help="record for as long as CMD runs")
+    _add_recorder_flags(run.add_argument, argparse.SUPPRESS)
+    _add_sampling_flags(run.add_argument, argparse.SUPPRESS)
+    run.add_argument("--nsys", action="store_true", help=f"start it armed for Nsight Systems. {PASSED_TO_NSYS}")
+    run.add_argument("--nsys-session", help=argparse.SUPPRESS)
+    run.add_argument("--print-hook", action="store_true", help="print the folder to put on a container's PYTHONPATH")
+    run.add_argument("bare_command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
+
+# A command repeats some of the program's flags with SUPPRESS as their default, so that they work on either side of it.
+def _add_sampling_flags(add: Callable[..., object], unset: object = None) -> None:
+    add(
+        "-i",
+        "--id",
+        dest="ids",
+        type=WORDS,
+        default=unset or [],
+        metavar="IDS",
+        help="only these indices, UUIDs or bus ids",
+    )
+    add("--interval", type=INTERVAL, default=unset, metavar="T", help="time between samples (default 1s)")
+    add("--logdir", type=PATH, default=unset, metavar="DIR", help="TensorBoard scalars to show or record")
+
+
+def _add_target_flags(add: Callable[..., object], unset: object = None) -> None:
+    add("--job", type=JOB_ID, default=unset, metavar="ID", help="the nodes of this Slurm job")
+    add("--host", dest="hosts", type=HOSTS, default=unset, metavar="A,B", help="these nodes, as n[1-4]")
+    add(
+        "--via",
+        type=PREFIX,
+        action="append",
+        default=unset,
+        metavar="CMD",
+        help="as 'kubectl exec -i POD --'",
+    )
+    add("--max-nodes", type=COUNT, default=unset, metavar="N", help="attach at most this many (default 64)")
+
+
+def _add_look_flags(add: Callable[..., object], unset: object = None) -> None:
+    add("--theme", default=unset, metavar="NAME|FILE", help="dark, light, colorblind, 16color, or your own")
+    add("--ascii", action="store_true", default=unset, help="draw with ASCII alone")
+
+
+def _add_recorder_flags(add: Callable[..., object], unset: object = None) -> None:
+    add(
+        "--stall-after",
+        type=DURATION,
+        default=unset or 30.0,
+        metavar="T",
+        help="dump a job idle this long (default 30s)",
+    )
+    add(
+        "--stack-every", type=DURATION, default=unset or 60.0, metavar="T", help="sample stacks this often (default 1m)"
+    )
+    add("--no-stack-samples", action="store_true", default=unset, help="take stacks only for stalls")
+
+
+def _add_recording_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
+    replay = command("replay", "open the screen on a recording")
+    report = command("report", "say what happened in a recording")
+    export = command("export", "write a recording's numbers for other tools")
+    for reader in (replay, report, export):
+        reader.add_argument("file", metavar="FILE")
+    replay.add_argument("--follow", action="store_true", help="start at the end of a file that is being written")
+    _add_look_flags(replay.add_argument, argparse.SUPPRESS)
+    _add_json(report)
+    report.add_argument("--html", metavar="OUT", help="write one self-contained page")
+    form = export.add_mutually_exclusive_group(required=True)
+    form.add_argument("--csv", action="store_true", help="print CSV")
+    form.add_argument("--tensorboard", metavar="DIR", help="write event files")
+    tables = ("gpus", "processes", "hosts", "events")
+    export.add_argument("--table", type=str.lower, choices=tables, default="gpus", help="for --csv (default gpus)")
+
+
+def _add_screen_flags(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--once", action="store_true", help="print one table and exit")
+    add("--json", action="store_true", help="the same as JSON")
+    add("--demo", action="store_true", help="play a packaged recording")
+    _add_sampling_flags(add)
+    _add_look_flags(add)
+    _add_target_flags(parser.add_argument_group("other nodes").add_argument)
+    add = parser.add_argument_group("recording").add_argument
+    add("--log", nargs="?", const="", metavar="FILE", help="record with no screen; gzipped if FILE ends in .gz")
+    add("--duration", type=DURATION, metavar="T", help="stop after this long")
+    _add_recorder_flags(add)
+    add = parser.add_argument_group("in place of nvidia-smi -q").add_argument
+    add("-q", "--query", action="store_true", help="print a report in its layout")
+    add("-d", "--display", type=WORDS, metavar="SECTIONS", help=f"some of {SECTIONS}")
+    add("-l", "--loop", type=DURATION, nargs="?", const=5.0, metavar="SECONDS", help="repeat (default every 5)")
+    add("-lms", "--loop-ms", type=COUNT, metavar="MS", help="repeat, in milliseconds")
+    add("-f", "--filename", metavar="FILE", help="write to FILE, replacing it")

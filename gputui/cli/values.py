@@ -1,0 +1,67 @@
+"""The kinds of value that flags take."""
+
+import argparse
+import os
+import re
+from collections.abc import Callable
+from typing import TypeVar
+
+from gputui import units
+
+T = TypeVar("T")
+
+
+def _checked(parse_value: Callable[[str], T]) -> Callable[[str], T]:
+    def convert(text: str) -> T:
+        try:
+            return parse_value(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return convert
+
+
+def _words(text: str) -> list[str]:
+    if not (words := text.replace(",", " ").split()):
+        raise ValueError("the list is empty")
+    return words
+
+
+def _count(text: str) -> int:
+    if not text.strip().isdecimal() or not 0 < int(text) < 10**9:
+        raise ValueError(f"{text!r} is not a whole number above zero")
+    return int(text)
+
+
+def _job_id(text: str) -> str:
+    if not re.fullmatch(r"[0-9]{1,10}([_+][0-9]{1,10})?", text.strip()):
+        raise ValueError(f"{text!r} is not a job id, such as 4821, 52_1 or 18+1")
+    return text.strip()
+
+
+def _hosts(text: str) -> list[str]:
+    from gputui.slurm.spellings import hosts
+
+    found = hosts(text)
+    if not found or not all(re.fullmatch(r"\w[\w.@:-]*", host) for host in found):
+        raise ValueError(f"{text!r} is not a list of hosts, such as a,b or n[01-04]")
+    return found
+
+
+def _prefix(text: str) -> list[str]:
+    import shlex
+
+    if not (words := shlex.split(text)):
+        raise ValueError("the command is empty")
+    return words
+
+
+def _absolute(path: str) -> str:
+    return os.path.abspath(os.path.expanduser(path))
+
+
+DURATION, INTERVAL, SIZE = map(_checked, (units.parse_duration, units.parse_interval, units.parse_size))
+WORDS, COUNT = _checked(_words), _checked(_count)
+
+
+JOB_ID, HOSTS, PREFIX, DELAY, PATH = map(_checked, (_job_id, _hosts, _prefix, units.parse_delay, _absolute))
