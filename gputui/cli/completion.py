@@ -16,6 +16,6 @@ def run(arguments: Namespace) -> int:
         if isinstance(action.choices, dict):
             parsers += action.choices.values()
         elif action.metavar in PATHS:
-            action.complete = PATHS[action.metavar]  # type: ignore[attr-defined, index]
+            action.complete = PATHS[action.metavar]  # type: ignore[attr-defined]
     output.write(shtab.complete(parsers[0], arguments.shell) + "\n")
     return 0
