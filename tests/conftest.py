@@ -19,6 +19,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 os.environ["TZ"] = "UTC"
 time.tzset()
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's `&` ignores it, and programs would inherit that
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")
 KEPT_VARIABLES = ("TZ", "TMPDIR", "PYTHONPATH")

@@ -31,7 +31,7 @@ def read_toml(path: Path) -> dict[str, Any] | None:
         import tomli as tomllib
     utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     # Keys and colours are ASCII, so a comment in another encoding does no harm.
-    text = raw.decode("utf-16" if utf16 else "utf-8-sig", errors="replace")
+    text = raw.decode("utf-16" if utf16 else "utf-8-sig", errors="replace").replace("\N{NO-BREAK SPACE}", " ")
     try:
         return _with_plain_keys(tomllib.loads("\n".join(text.splitlines())))
     except (ValueError, RecursionError) as error:

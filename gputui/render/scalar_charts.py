@@ -131,13 +131,13 @@ def gpu_charts(moment: Moment, gpu: int, span: tuple[float, float], width: int, 
     inside = [at for at, time in enumerate(times) if time <= span[1]]
     inside = inside[:: len(inside) // (2 * width) + 1]
     total = (card and card.memory_total) or 1
-    lines = []
-    for field, style, name, top, label in (
-        ("util", "util", "utilization", 100, "100%"),
-        ("memory_used", "memory", "memory", total, formats.size(total)),
+    lines: list[Line] = [[(f" GPU {gpu} ", "bold"), ("━ utilization  ", "util"), ("━ memory", "memory")]]
+    for field, style, top, label in (
+        ("util", "util", 100, "100%"),
+        ("memory_used", "memory", total, formats.size(total)),
     ):
         values = history.window((field, gpu, None), moment.slot, count)
         curve = plot.Curve([times[at] - span[0] for at in inside], [values[at] for at in inside], style)
-        drawn = plot.draw([curve], (0, span[1] - span[0] or 1), (0, top), charts.canvas_width(width), height - 1)
-        lines += [[(f" GPU {gpu} {name}", style)], *charts.with_axis(drawn, {height - 2: "0", 0: label})]
+        drawn = plot.draw([curve], (0, span[1] - span[0] or 1), (0, top), charts.canvas_width(width), height)
+        lines += charts.with_axis(drawn, {height - 1: "0", 0: label})
     return lines

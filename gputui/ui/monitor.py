@@ -208,7 +208,7 @@ class Monitor:
             stage.nodes.inside = False
         elif feed is not self._home:
             self._switch(self._home)
-            if feed.live:
+            if feed.live and self._job_feed:
                 stage.open(JobsPanel)
 
     def do_quit(self) -> None:

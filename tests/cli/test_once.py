@@ -33,7 +33,7 @@ def test_cards_are_chosen_by_index_uuid_or_bus_id(gputui, name):
 def test_commands_without_a_screen_import_no_heavy_package(gputui):
     imported = gputui("--once", PYTHONPROFILEIMPORTTIME="1").stderr
     assert "pynvml" in imported
-    assert not [name for name in ("textual", "plotext", "numpy", "torch") if name in imported]
+    assert not [name for name in ("textual", "plotext", "numpy", "torch") if f" {name}\n" in imported]
 
 
 @pytest.mark.parametrize(

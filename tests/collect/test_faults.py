@@ -9,6 +9,7 @@ import pytest
 from gputui.collect import procfs, targets
 from gputui.errors import Failure
 from gputui.requests import Target
+from gputui.scalars import encoding
 from tests.standin import GIB, MIB, NO_MEMORY, RESERVED, memory
 from tests.support import as_user, host, in_container, need_root
 from tests.terminal import eventually
@@ -179,3 +180,16 @@ def test_an_action_never_reaches_a_reused_pid(job):
     assert process.poll() is None
     targets.send_signal(Target(process.pid, started), "SIGTERM")
     assert process.wait(10) == -signal.SIGTERM
+
+
+def test_a_user_in_a_container_sees_scalars_and_a_stack(screen, machine, tmp_path):
+    (tmp_path / "dev").mkdir()
+    (tmp_path / "dev/nvidia0").touch()
+    (tmp_path / "a.tfevents.1").write_bytes(encoding.scalars(1.5, 41, {"loss": 0.5}))
+    (tmp_path / "train.py").write_text("held = open('dev/nvidia0'), open('a.tfevents.1')\nimport time; time.sleep(600)")
+    machine.run_on(0, {ABSENT_PID: GIB})
+    inside = ["sh", "-c", '"$1" -m gputui run -- "$1" train.py & "$@"', "sh"]
+    terminal = screen(under=[*in_container('"$@"'), *as_user(), *inside])
+    terminal.shows("outside this container", "nobody", "step 41")
+    terminal.type("d")
+    terminal.shows("train.py:2")

@@ -36,9 +36,15 @@ def armed(spawn, tmp_path):
         signals = "signal.signal(signal.SIGUSR1, lambda *_: print('checkpoint', flush=True))"
         (tmp_path / "job.py").write_text(f"import os, signal\n{signals}\nprint(os.getpid(), flush=True)\n{NAPPING}")
         process = spawn(*launcher, sys.executable, "job.py")
-        return process, int(next(line for line in process.stdout if line.strip().isdecimal()))
+        started.append((process, int(next(line for line in process.stdout if line.strip().isdecimal()))))
+        return started[-1]
 
-    return start
+    started = []
+    yield start
+    for process, pid in started:  # the job first, so that nsys ends its session
+        if process.poll() is None:
+            os.kill(pid, signal.SIGKILL)
+            process.wait(60)
 
 
 def state(nsys, pid):
@@ -99,7 +105,7 @@ def test_an_armed_job_is_captured_twice_and_gets_its_signals(gputui, armed, tmp_
 
 
 def test_a_second_capture_is_refused_and_killing_gputui_leaves_no_session_stuck(gputui, spawn, armed, nsys):
-    _, pid = armed([nsys.path, "launch", "--trace=osrt"])
+    _, pid = armed([nsys.path, "launch", "--trace=osrt", f"--session-new=plain{os.getpid()}"])
     first = spawn(*GPUTUI, "nsys", pid, "--duration", "10m")
     eventually(lambda: state(nsys, pid) == "Collection")
     assert "already running" in gputui("nsys", pid).stderr

@@ -1,3 +1,4 @@
+import itertools
 import random
 import threading
 from dataclasses import replace
@@ -7,6 +8,7 @@ import pytest
 
 from gputui.captures import Capture, Captures, CaptureSummary, Total
 from gputui.cluster import Cluster, Job
+from gputui.errors import Failure
 from gputui.requests import (
     DumpStacks,
     FindLogdirs,
@@ -134,7 +136,7 @@ def test_the_manual_lists_every_key():
 @pytest.mark.parametrize("seed", range(6))
 def test_random_keys_sizes_and_losses_never_crash_or_signal(seed, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    chance = random.Random(seed)
+    chance, profiles = random.Random(seed), itertools.cycle([stacks.PROFILE, stacks.PROFILE, Failure("Gone.")])
     names = sorted({name for scope in keys.KEYS.values() for key in scope for name in key.names} - {"y"})
     rig = Rig(
         answers={
@@ -144,7 +146,7 @@ def test_random_keys_sizes_and_losses_never_crash_or_signal(seed, tmp_path, monk
             FindLogdirs: Logdirs("a"),
             ReadScalars: scalars.answer,
             DumpStacks: stacks.HUNG,
-            SampleStacks: [stacks.PROFILE] * 3,
+            SampleStacks: lambda _: next(profiles),
         }
     )
     for second in range(300):

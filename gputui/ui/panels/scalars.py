@@ -127,7 +127,7 @@ class ScalarsPanel(Panel):
         table = drawing.legend_table(rows, marks, answer.time, width)
         top = [[(" " + answer.tags[self._selected], "bold")], table.heading(), *table.lines()]
         room, below = height - len(top) - 1, []
-        if axes.by_time and moment.frame.gpus and room >= 7:
+        if axes.by_time and moment.frame.gpus and room >= 8:
             gpu = moment.frame.gpus[0].index if self.subject.gpu is None else self.subject.gpu
             below = drawing.gpu_charts(moment, gpu, drawing.extent(rows, axes.window), width, max(room // 4, 2))
         return [
