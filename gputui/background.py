@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cache
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
@@ -118,3 +119,14 @@ def gather(calls: Sequence[Callable[[], T]], timeout: float, at_once: int) -> li
         except Failure as failure:
             results.append(failure)
     return results
+
+
+def once(make: Callable[[], T]) -> Callable[[], T]:
+    """Unlike functools.cache, it never makes two when threads ask at the same time."""
+    cached, turn = cache(make), threading.Lock()
+
+    def get() -> T:
+        with turn:
+            return cached()
+
+    return get

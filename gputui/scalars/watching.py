@@ -58,15 +58,17 @@ class Watcher:
 
 class Watchers:
     def __init__(self) -> None:
+        self._turn = threading.Lock()
         self._watchers: dict[str, Watcher] = {}
         self._tails: dict[tuple[str, str], Tail] = {}
 
     def look(self, root: str, view: View) -> Scalars:
-        watcher = self._watchers.get(root)
-        if watcher is None or watcher.task.wait():
-            if watcher:
-                watcher.task.result()
-            watcher = self._watchers[root] = Watcher(root)
+        with self._turn:
+            watcher = self._watchers.get(root)
+            if watcher is None or watcher.task.wait():
+                if watcher:
+                    watcher.task.result()
+                watcher = self._watchers[root] = Watcher(root)
         return watcher.look(view)
 
     def tail(self, root: str, reader: str) -> tuple[NewPoints, ...]:

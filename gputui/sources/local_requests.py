@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from gputui import background, requests
@@ -29,21 +28,21 @@ def _in_time(read: Callable[[], T], deadline: float = PROC_DEADLINE) -> T:
     return background.start(read).result(deadline, late)
 
 
-@cache
+@background.once
 def _watchers() -> "Watchers":
     from gputui.scalars.watching import Watchers
 
     return Watchers()
 
 
-@cache
+@background.once
 def _capturing() -> "Capturing":
     from gputui.nsys.capturing import Capturing
 
     return Capturing()
 
 
-@cache
+@background.once
 def _queue() -> "Queue":
     from gputui.slurm.queue import Queue
 
