@@ -5,7 +5,7 @@ import time
 from gputui.collect import nvml
 from gputui.collect.device import Device
 
-LONGEST_REUSE = 5.0
+LONGEST_REUSE = 9.5
 UTIL_CHANGE = 15  # points of GPU-Util that make the last answer misleading
 
 
