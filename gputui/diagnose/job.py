@@ -58,12 +58,17 @@ class Job:
     """One process, over the time that was watched."""
 
     def __init__(
-        self, seen: list[tuple[Frame, Process]], profiles: Sequence[Profile], error: str | None, gpu_pids: set[int]
+        self,
+        seen: list[tuple[Frame, Process]],
+        profiles: Sequence[Profile],
+        error: str | None,
+        gpu_pids: set[int],
+        crowds: Counter[int],
     ) -> None:
         self.seen, self.profiles, self.error = seen, profiles, error
         self.frame, self.process = seen[-1]
         self.host, self.pid = self.frame.host, self.process.pid
-        self._other_ranks = gpu_pids - {self.pid}
+        self._gpu_pids, self._crowds = gpu_pids, crowds  # `crowds` counts the processes on each card
         self.rank = next((profile.rank for profile in profiles), self.process.rank)
 
     def _uses(self, frame: Frame, process: Process) -> Iterator[tuple[GpuUse, Gpu]]:
@@ -79,7 +84,7 @@ class Job:
         found: dict[int, list[float | None]] = {}
         for frame, process in self.seen:
             for use, gpu in self._uses(frame, process):
-                alone = sum(other.gpu == gpu.index for each in frame.processes for other in each.gpus) <= 1
+                alone = self._crowds[gpu.index] <= 1
                 found.setdefault(gpu.index, []).append(gpu.util if alone else stalls.load_of(use, gpu))
         return {index: load for index, loads in found.items() if (load := mean(loads)) is not None}
 
@@ -103,6 +108,8 @@ class Job:
     @cached_property
     def shared(self) -> bool:
         """If so, the card's readings are not this job's."""
+        if (self.reading("util") or 0) - (self.load or 0) >= SHARED_FROM:
+            return True
         others = [
             use
             for p in self.frame.processes
@@ -110,11 +117,11 @@ class Job:
             for use in p.gpus
             if use.gpu in self.gpus and use.kind != "G"
         ]
-        return any(use.share is None for use in others) or (self.reading("util") or 0) - (self.load or 0) >= SHARED_FROM
+        return any(use.share is None for use in others)
 
     @property
     def fed(self) -> bool:
-        return not self.shared and (self.load or 0) >= FED_FROM
+        return (self.load or 0) >= FED_FROM and not self.shared
 
     @property
     def idle(self) -> bool:
@@ -149,7 +156,7 @@ class Job:
             (profile, thread)
             for profile in self.profiles
             for thread in profile.threads
-            if thread.pid not in self._other_ranks
+            if thread.pid == self.pid or thread.pid not in self._gpu_pids
         ]
 
     @cached_property

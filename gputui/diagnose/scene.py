@@ -1,5 +1,6 @@
 """The evidence, sorted by host and process."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -48,6 +49,7 @@ def _jobs(frames: list[Frame], evidence: Evidence) -> Iterator[Job]:
         for process in frame.processes:
             if process.pid in seen:
                 seen[process.pid].append((frame, process))
+    crowds = Counter(use.gpu for process in last.processes for use in process.gpus)
     for pid, found in seen.items():
         yield Job(
             found or [(last, Process(pid))], profiles.get(pid, ()), evidence.errors.get((last.host, pid)), on_gpus

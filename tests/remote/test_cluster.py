@@ -122,6 +122,11 @@ def test_shapes_of_job_open_through_srun(site, options, suffix, nodes):
     assert [(host["host"], host["error"]) for host in found] == [(node, None) for node in nodes]
 
 
+def test_a_bare_allocation_opens(site):
+    job = site.run("salloc", "--no-shell", "--gres=gpu:2", "-w", "n1").stderr.split("allocation ")[-1].split()[0]
+    assert [gpu["job"] for gpu in answer(site.ask("--json", "--job", job))["hosts"][0]["gpus"]].count(job) == 2
+
+
 def test_jobs_and_jobs_that_cannot_be_opened(site):
     running, held = (
         site.submit("sleep 600", "--gres=gpu:3", "-w", "n1"),

@@ -59,7 +59,7 @@ def idle_card(index):
         "Samples.0": (122_710, 857_000),
         **memory(0),
         **dict.fromkeys(("EnforcedPowerLimit", "PowerManagementLimit"), 700_000),
-        **dict.fromkeys(("CurrentClocksEventReasons", "CurrentClocksThrottleReasons", "PersistenceMode"), 1),
+        **dict.fromkeys(("CurrentClocksEventReasons", "PersistenceMode"), 1),
         **dict.fromkeys(("ComputeMode", "PerformanceState", "DisplayActive", "DisplayMode"), 0),
         **dict.fromkeys(("MigMode", "Ecc.0", "Ecc.1"), (0, 0)),
         **dict.fromkeys(("Compute", "Graphics", "MPSCompute", "ProcessUtilization", "Events"), ()),

@@ -118,13 +118,18 @@ ONE(MinorNumber) ONE(Index) ONE(PowerUsage) ONE(EnforcedPowerLimit) ONE(PowerMan
 ONE(PowerManagementDefaultLimit) ONE(PersistenceMode) ONE(FanSpeed) ONE(PerformanceState) ONE(DisplayActive)
 ONE(DisplayMode) ONE(CurrPcieLinkGeneration) ONE(MaxPcieLinkGeneration) ONE(CurrPcieLinkWidth) ONE(MaxPcieLinkWidth)
 ONE(MaxMigDeviceCount) ONE(GpuInstanceId) ONE(ComputeInstanceId)
-LONG(CurrentClocksThrottleReasons) LONG(TotalEnergyConsumption)
+LONG(TotalEnergyConsumption)
 TWO(MigMode) TWO(EccMode) TWO(CudaComputeCapability) TWO(EncoderUtilization) TWO(DecoderUtilization) TWO(DriverModel)
 TWO(PowerManagementLimitConstraints) TWO(AutoBoostedClocksEnabled)
 BY_KIND(Temperature) BY_KIND(TemperatureThreshold) BY_KIND(ClockInfo) BY_KIND(MaxClockInfo) BY_KIND(PcieThroughput)
 BY_KIND(ApplicationsClock) BY_KIND(DefaultApplicationsClock) BY_KIND(MaxCustomerBoostClock)
 STRUCT(UtilizationRates, uint, 0) STRUCT(MemoryInfo, u64, 0) STRUCT(BAR1MemoryInfo, u64, 0)
 
+int nvmlDeviceGetCurrentClocksThrottleReasons(Device d, u64 *out) { /* the older name */
+    ASK(d, "CurrentClocksEventReasons", NO_ARGUMENT);
+    *out = n[0];
+    return OK;
+}
 int nvmlInitWithFlags(uint flags) { ASK(0, "Init", NO_ARGUMENT); return OK; }
 int nvmlInit_v2(void) { return nvmlInitWithFlags(0); }
 int nvmlShutdown(void) { return OK; }

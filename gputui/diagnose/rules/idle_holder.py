@@ -22,9 +22,11 @@ def find(scene: Scene) -> Iterator[Finding]:
     for job in scene.jobs:
         held = {use.gpu: use.memory for use in job.process.gpus if use.memory and use.memory >= LEAST_HELD}
         unused = tuple(index for index in held if job.loads.get(index, 100) < IDLE_BELOW)
+        if not unused:
+            continue
         watched = job.frame.time - job.seen[0][0].time
         quiet = not job.main and watched >= LONG_ENOUGH and (job.cpu or 0) + sum(job.worker_cpus) < QUIET_CPU
-        if unused and (not job.idle or job.phase == "waits for input" or quiet):
+        if not job.idle or job.phase == "waits for input" or quiet:
             amount = sum(held[index] for index in unused)
             doing = f"works only on {job.card}" if not job.idle else job.phase or "does nothing"
             summary = f"PID {job.pid} holds {formats.size(amount)} on GPU {', '.join(map(str, unused))}, and {doing}."

@@ -28,6 +28,8 @@ def _course(job: Job, index: int) -> list[tuple[float, int]]:
 
 def find(scene: Scene) -> Iterator[Finding]:
     for job in scene.jobs:
+        if job.seen[0][1].gpus == job.process.gpus:
+            continue
         for index in job.gpus if not job.idle and not job.phase else ():
             course, gpu = _course(job, index), job.frame.gpu(index)
             if len(course) < PARTS or gpu is None:
