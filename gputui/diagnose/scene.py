@@ -52,5 +52,9 @@ def _jobs(frames: list[Frame], evidence: Evidence) -> Iterator[Job]:
     crowds = Counter(use.gpu for process in last.processes for use in process.gpus)
     for pid, found in seen.items():
         yield Job(
-            found or [(last, Process(pid))], profiles.get(pid, ()), evidence.errors.get((last.host, pid)), on_gpus
+            found or [(last, Process(pid))],
+            profiles.get(pid, ()),
+            evidence.errors.get((last.host, pid)),
+            on_gpus,
+            crowds,
         )
