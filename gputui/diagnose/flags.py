@@ -32,10 +32,11 @@ class Flags:
         from gputui.diagnose.scene import Evidence, Scene
 
         scene = Scene(Evidence(list(self.frames), everyone=True))
+        watched = self.frames[-1].time - self.frames[0].time
         found = {
             ((pid, gpu), rule.WORD)
             for rule in all_rules()
-            if hasattr(rule, "WORD")
+            if hasattr(rule, "WORD") and watched >= getattr(rule, "WORD_AFTER", 0)
             for finding in rule.find(scene)
             for pid in ((None,) if getattr(rule, "ABOUT_THE_CARD", False) else finding.pids)
             for gpu in finding.gpus

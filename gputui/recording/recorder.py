@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from gputui.sources.source import Source
 
 HUNG_AFTER = 10.0
-MOST_WAITING = 120
 
 
 def default_name(host: str, job: str | None = None) -> str:
@@ -65,14 +64,16 @@ class Recorder:
         self._flights[host].add(frame)
         while self._waiting and self._waiting[0].wait():
             self._waiting.popleft().result()
-        if self._waiting and self._waiting[0].age > HUNG_AFTER:
+        if self._disk_hangs():
             self._complain(self._hung)
 
     def store(self, message: Message) -> None:
-        if not self._closed and len(self._waiting) < MOST_WAITING * max(len(self._previous), 1) + 4096 * (
-            not self._trouble
-        ):
+        if not self._closed and not self._disk_hangs():
             self._waiting.append(self._disk.submit(lambda: self._write(message)))
+
+    def _disk_hangs(self) -> bool:
+        oldest = next(iter(self._waiting.copy()), None)
+        return oldest is not None and not oldest.wait() and oldest.age > HUNG_AFTER
 
     def _write(self, message: Message) -> None:
         try:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gputui.sources.replay import ReplaySource
 
-HEAD_START = 60  # seconds, so that the charts have something to show
+HEAD_START = 45  # seconds, so that the charts have something to show
 
 
 def demo_source() -> ReplaySource:

@@ -91,7 +91,7 @@ def medians(*measures: Callable[[], float], rounds: int = 9) -> list[float]:
 
 def wall_time(command: Sequence[str], environment: dict[str, str] | None = None) -> float:
     start = time.perf_counter()
-    subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True)
+    subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
     return time.perf_counter() - start
 
 

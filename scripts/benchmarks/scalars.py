@@ -73,6 +73,8 @@ def run(seconds: float) -> None:
         )
         found, bare = ours(images), min(measured([sys.executable, "-c", read, images]) for _ in range(3))
         show("500 MB of images", found.seconds, "s", "3x", ("just reading it", bare.seconds))
+        start_up = ours(write(root / "tiny", scalars(TAGS, 4)))
+        show("  of which start-up", start_up.seconds, "s")
         show("  memory", found.memory, "MiB", "60")
 
         for number in range(1000):

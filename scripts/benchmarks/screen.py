@@ -27,6 +27,7 @@ for second in range(0, 7 * 86400 + 1, 10):
     rig.feed(frames.frame([frames.busy_gpu(0)], [frames.process(second // 60, 0)], time=frames.NOW + second))
     if second % 600 == 0:
         rig.text()
+        rig.source.asked.clear()
     if second in (86400, 7 * 86400):
         gc.collect()
         print(int(open("/proc/self/statm").read().split()[1]) / 256)

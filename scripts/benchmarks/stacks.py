@@ -79,5 +79,6 @@ def run(seconds: float) -> None:
         ours, shell = medians(lambda: wall_time([*GPUTUI, "dump", *pids]), lambda: wall_time(loop))
         show("64 processes dumped and grouped", ours, "s", "below 1x", ("shell loop", shell))
     show("Throughput under top", kept_throughput([*GPUTUI, "top", "--duration", "2"], seconds), "x", "0.98")
+    show("Throughput under why", kept_throughput([*GPUTUI, "why", "--duration", "2"], seconds), "x", "0.98")
     hooked, plain = medians(lambda: rate_under([*GPUTUI, "run", "--"]), lambda: rate_under([]), rounds=15)
     show("Throughput under run", hooked / plain, "x", "0.98")

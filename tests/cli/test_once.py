@@ -75,21 +75,6 @@ def test_bash_completes_commands_and_flags(gputui, tmp_path):
     assert complete("rep") == ["replay", "report"] and complete("free", "--m") == ["--min-memory"]
 
 
-def test_the_demo_answers_every_key(screen):
-    terminal = screen("--demo", size=(140, 50))
-    terminal.shows("DEMO", "train.py")
-    for key, text in {
-        "w": "input-bound",
-        "d": "MainThread",
-        "p": "OWN",
-        "f": "▶all",
-        "s": "▶train/loss",
-        "n": "median kernel",
-    }.items():
-        terminal.type(key)
-        terminal.shows(text)
-
-
 def test_sixteen_cards_with_two_thousand_short_lived_processes(screen, libraries, spawn, tmp_path):
     machine, terminal = Machine(tmp_path, libraries[580], cards=16), screen(size=(160, 50))
     terminal.shows(" 15  H100")

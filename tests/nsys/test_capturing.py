@@ -14,7 +14,7 @@ import pytest
 from gputui.errors import Failure
 from gputui.nsys import program
 from tests.standin import GIB
-from tests.support import GPUTUI, answer, lacking
+from tests.support import GPUTUI, answer, in_container, lacking
 from tests.terminal import eventually
 
 NAPPING = "import select\nwhile True: select.select([], [], [], 0.02)"
@@ -137,7 +137,14 @@ def test_faults(gputui, job, tmp_path, config_folder):
     assert "no such program" in gputui("nsys", "--", "true").stderr
 
 
+def test_an_importer_without_libdw_leaves_the_raw_stream(gputui, tmp_path):
+    (tmp_path / "libdw.so.1").write_text("not a library")
+    result = gputui("nsys", "--", "true", LD_LIBRARY_PATH=str(tmp_path), patience=90)
+    assert result.returncode == 1 and "libdw" in result.stderr and (tmp_path / "report.qdstrm").exists()
+
+
 def test_a_full_disk(gputui, tmp_path):
+    in_container("true")  # skips where namespaces are forbidden
     (tmp_path / "small").mkdir()
     full = [
         "unshare",

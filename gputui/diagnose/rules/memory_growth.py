@@ -8,7 +8,7 @@ from gputui.diagnose.scene import Scene
 from gputui.findings import Finding
 from gputui.render import formats
 
-WORD = "growing"
+WORD, WORD_AFTER = "growing", 30.0  # seconds: the rows have no stack by which to know a start-up
 PARTS = 4  # the time is cut into these, and each must hold more than the last
 LEAST_GROWTH = 32 * 2**20
 STEADY = 0.5  # the last rise against the first: a caching allocator that is warming up rises less and less
