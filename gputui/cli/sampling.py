@@ -65,5 +65,7 @@ def _sample(
                     break
                 stop.wait(RETRY_AFTER)
     if not tally.samples():
+        if child and child.poll() is not None:
+            raise Failure(f"The command ended before any Python code could be sampled. {failure}")
         raise failure
     return tally

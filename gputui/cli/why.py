@@ -36,7 +36,8 @@ def run(arguments: Namespace) -> int:
             raise Failure("There is no GPU to look at.")
         subjects = _subject(source, first, arguments.pid) if arguments.pid else gathering.every_rank(source, first)
         evidence = _watch(source, subjects, seconds) if subjects else Evidence(first)
-    findings = [f for f in diagnose(evidence) if not arguments.pid or arguments.pid in f.pids]
+    pids = {target.pid for _, target in subjects}
+    findings = [f for f in diagnose(evidence) if not arguments.pid or pids.intersection(f.pids)]
     if arguments.save:
         _save(evidence, arguments.save)
     if arguments.json:
@@ -49,7 +50,12 @@ def run(arguments: Namespace) -> int:
 
 
 def _subject(source: Source, frames: Sequence[Frame], pid: int) -> Subjects:
-    listed = [(frame.host, Target.of(process)) for frame in frames for process in frame.processes if process.pid == pid]
+    """A launcher stands for the GPU processes that it started."""
+    on_gpus = [(frame.host, p) for frame in frames for p in frame.processes if p.gpus or p.origin == "device"]
+    chosen = [found for found in on_gpus if found[1].pid == pid] or [
+        found for found in on_gpus if found[1].parent == pid
+    ]
+    listed = [(host, Target.of(process)) for host, process in chosen]
     for frame in () if listed else frames[:-1]:
         with suppress(Failure):
             return [(frame.host, Target.of(source.ask(FindProcess(frame.host, pid))))]

@@ -57,6 +57,8 @@ def sample(source: "Source", subjects: Subjects, seconds: float) -> Evidence:
     for (host, target), result in zip(subjects, results, strict=True):
         if isinstance(result, Failure):
             evidence.errors[host, target.pid] = str(result)
+        elif result.pid != target.pid:  # only its descendants could be sampled
+            evidence.errors[host, target.pid] = f"Process {target.pid} is not a Python process."
         else:
             evidence.profiles.append(result)
     return evidence

@@ -161,3 +161,11 @@ def test_the_command_on_a_real_process(gputui, machine, job, where):
     (finding,) = answer(gputui("why", "--json", "--duration", "1.5", *where))["findings"]
     assert finding.items() >= {"id": "input-bound", "gpus": [1], "pids": [pid]}.items()
     assert finding["location"].items() >= {"function": "__getitem__", "file": "train.py", "line": 4}.items()
+
+
+def test_a_launcher_stands_for_its_ranks_and_what_is_not_python_is_said_to_be_so(gputui, machine, spawn):
+    launcher = spawn("sh", "-c", "sleep 600 & echo $!; wait")
+    rank = int(launcher.stdout.readline())
+    machine.run_on(0, {rank: GIB}, 20, 10)
+    (finding,) = answer(gputui("why", launcher.pid, "--json", "--duration", "0.5"))["findings"]
+    assert (finding["id"], finding["pids"]) == ("unclear", [rank]) and "not a Python process" in finding["evidence"][-1]
