@@ -55,7 +55,7 @@ class ProcessDetails:
     cwd: str | None = None
     executable: str | None = None
     threads: int | None = None
-    cores: int | None = None  # how many it may run on
+    cores: int | None = None  # how many it may use
     cuda_variables: dict[str, str] | None = None  # None when the environment is not readable
     open_minors: tuple[int, ...] = ()
 

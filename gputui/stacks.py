@@ -85,7 +85,8 @@ class Profile:
     active: float | None = None  # the CPU time of its Python threads; 100 is one core
     gil: float | None = None
     rank: int | None = None
-    cores: int | None = None  # how many it may run on
+    cores: int | None = None  # how many it may use
+    idle_cores: float | None = None  # of those
 
     def __post_init__(self) -> None:
         stacks = [stack for thread in self.threads for stack in thread.stacks]

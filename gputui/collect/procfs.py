@@ -92,13 +92,6 @@ def _listing(folder: str) -> list[str]:
         return []
 
 
-def cores(pid: int) -> int | None:
-    try:
-        return len(os.sched_getaffinity(pid))
-    except OSError:
-        return None
-
-
 def inner_pid(pid: int) -> str:
     """As the process knows itself, which in a container is another number."""
     return (status_field(pid, "NSpid") or str(pid)).split()[-1]

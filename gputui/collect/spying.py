@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from gputui import background
 from gputui.collect import code, procfs, refusals, targets
+from gputui.collect.cores import Cores
 from gputui.collect.ranks import Family, Member, rank_of
 from gputui.errors import Failure
 from gputui.masking import mask_variable
@@ -103,9 +104,10 @@ def sample(host: str, target: Target, seconds: float, workers: int) -> Profile:
     first = chosen[0]
     runs = [partial(_samples, found, seconds, RATE if found is first else SIDE_RATE) for found in chosen]
     runs.append(partial(_samples, first, seconds, SIDE_RATE, gil_only=True))
+    cores = Cores(first.pid)
     before, start = [procfs.thread_ticks(found.pid) for found in chosen], time.monotonic()
     *results, holding_gil = background.gather(runs, seconds + 2 * pyspy.DEADLINE, len(runs))
-    elapsed = time.monotonic() - start
+    elapsed, idle_cores = time.monotonic() - start, cores.idle()
     if isinstance(results[0], Failure):
         raise results[0]
 
@@ -121,9 +123,8 @@ def sample(host: str, target: Target, seconds: float, workers: int) -> Profile:
     ended = procfs.stat(first.pid) is None or elapsed < 0.9 * seconds
     active = sum(cpus) if cpus and not ended else None
     now = round(time.time(), 3)
-    rates = (active, None if ended else gil)
-    about = (rank_of(first.pid), procfs.cores(first.pid))
-    return Profile(host, now, first.pid, min(elapsed, seconds), tuple(calls), tuple(threads), *rates, *about)
+    about = (active, None if ended else gil, rank_of(first.pid), cores.count, idle_cores)
+    return Profile(host, now, first.pid, min(elapsed, seconds), tuple(calls), tuple(threads), *about)
 
 
 def _samples(target: Target, seconds: float, rate: int, gil_only: bool = False) -> Counter[RawThread]:

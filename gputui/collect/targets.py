@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from gputui.collect import procfs
+from gputui.collect.cores import Cores
 from gputui.errors import Failure
 from gputui.masking import mask_variable
 from gputui.model import Process
@@ -84,7 +85,7 @@ def read_details(target: Target) -> ProcessDetails:
         cwd=ask(psutil.Process.cwd),
         executable=ask(psutil.Process.exe),
         threads=ask(psutil.Process.num_threads),
-        cores=procfs.cores(target.pid),
+        cores=Cores(target.pid).count,
         cuda_variables={name: environment[name] for name in CUDA_VARIABLES if name in environment}
         if environment
         else None,

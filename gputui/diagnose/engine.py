@@ -15,6 +15,9 @@ from gputui.state.groups import spans
 
 HOT_LINES = 3
 EXPLAINED_BY_A_MISMATCH = ("stalled", "busy-but-empty", "sync-bound", "launch-bound", "idle-holder")
+INSIDE_A_GRAPH = (
+    "Train on dataset.take(1).cache().repeat(). If that is faster, tf.data is the limit; if not, batch more."
+)
 
 
 @cache
@@ -28,12 +31,9 @@ def all_rules() -> tuple[ModuleType, ...]:
 def diagnose(evidence: Evidence) -> list[Finding]:
     scene = Scene(evidence)
     findings: list[Finding] = [finding for rule in all_rules() for finding in rule.find(scene)]
-    waiting = {
-        (job.host, job.pid)
-        for job in scene.jobs
-        if job.rank is not None and any(f.id == "rank-mismatch" for f in findings)
-    }
     culprits = {(f.host, pid) for f in findings if f.id == "rank-mismatch" for pid in f.pids}
+    teams = ({(job.host, job.pid) for job in team} for team in scene.teams)
+    waiting = {rank for team in teams if team & culprits for rank in team}
     findings = [
         f
         for f in findings
@@ -67,6 +67,8 @@ def _without_a_fault(job: Job) -> Finding:
         if hottest
         else "Ask again when its stacks can be read."
     )
+    if job.time_in("graph") > 50:
+        advice = INSIDE_A_GRAPH
     return job.finding(
         "unclear", 0.5, f"The evidence on {job.card} fits no known cause.", advice, job.main.location, hottest
     )

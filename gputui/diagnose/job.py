@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from statistics import fmean
 
-from gputui.diagnose.activities import Activity, activity_of, is_validating
+from gputui.diagnose.activities import DEVICE_WAITS, Activity, activity_of, is_training, is_validating
 from gputui.findings import Finding
 from gputui.model import Frame, Gpu, GpuUse, Process
 from gputui.render import formats
@@ -143,6 +143,14 @@ class Job:
     def cores(self) -> int | None:
         return next((profile.cores for profile in self.profiles), None)
 
+    @property
+    def idle_cores(self) -> float | None:
+        """Where they were not measured, those that it leaves to others."""
+        measured = mean(profile.idle_cores for profile in self.profiles)
+        if measured is not None or self.cores is None:
+            return measured
+        return max(self.cores - ((self.cpu or 0) + sum(self.worker_cpus)) / 100, 0)
+
     def _samples(self, chosen: Iterable[tuple[Profile, ThreadSamples]]) -> Samples:
         samples = Samples()
         for profile, thread in chosen:
@@ -160,15 +168,31 @@ class Job:
         ]
 
     @cached_property
+    def _driver(self) -> list[ThreadSamples]:
+        """The main thread, unless it only waits for one that trains, as in a W&B sweep or a Ray worker."""
+        own = [(profile, thread) for profile, thread in self._threads if not thread.worker]
+        main = self._samples(found for found in own if found[1].main)
+        if main.still and not any(map(is_training, main)):
+            training = [found[1] for found in own if any(map(is_training, self._samples([found])))]
+            if len({thread.name for thread in training}) == 1:
+                return training
+        return [thread for _, thread in own if thread.main]
+
+    @cached_property
     def main(self) -> Samples:
-        return self._samples(
-            (profile, thread) for profile, thread in self._threads if thread.main and not thread.worker
-        )
+        return self._samples(found for found in self._threads if found[1] in self._driver)
+
+    @property
+    def script(self) -> str:
+        return self.main.most_common(1)[0][0][-1].path
+
+    def runs(self, *libraries: str) -> bool:
+        return any(call.file.startswith(libraries) for calls in self.main for call in calls)
 
     @cached_property
     def helpers(self) -> Samples:
         """Its workers and other threads, while they work or are in the user's code."""
-        others = [(profile, thread) for profile, thread in self._threads if thread.worker or not thread.main]
+        others = [found for found in self._threads if found[1] not in self._driver]
         busy = self._samples(found for found in others if (found[1].cpu or 0) >= WORKING_CPU)
         asleep = self._samples(others)
         return busy or Samples(
@@ -201,6 +225,8 @@ class Job:
             activity = activity_of(calls)
             if activity == "waiting" and self.helpers and not calls[0].own:
                 activity = "launch" if delegates else "io" if self.helpers_do("io") else "data"
+            elif activity == "graph" and self.helpers_do("data"):
+                activity = "data"
             found.setdefault(activity, Samples())[calls] += count
         return found
 
@@ -228,7 +254,7 @@ class Job:
     @cached_property
     def frozen(self) -> bool:
         """Nothing moves, and nothing computes: a spin in a wait for the GPU or a peer is no computing."""
-        computes = (self.cpu or 0) >= WORKING_CPU and self.time_in("sync", "collective", "launch") < 50
+        computes = (self.cpu or 0) >= WORKING_CPU and self.time_in(*DEVICE_WAITS) < 50
         helped = any(cpu >= WORKING_CPU for cpu in self.worker_cpus) or (bool(self.helpers) and not self.helpers.still)
         return self.idle and self.main.still and not computes and not helped
 
@@ -263,6 +289,8 @@ class Job:
             spots.append(
                 "This card gives no SM, tensor core or DRAM activity, so how well the kernels fill it is unknown."
             )
+        if self.time_in("graph") > 50 and not self.fed:
+            spots.append("TensorFlow runs each step as one graph, tf.data included, and no Python stack shows into it.")
         return spots
 
     def finding(

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from gputui.diagnose.job import Job
+from gputui.diagnose.teams import teams
 from gputui.model import Frame, Process
 from gputui.stacks import Profile
 
@@ -23,6 +25,13 @@ class Scene:
         for frame in evidence.frames:
             self.frames.setdefault(frame.host, []).append(frame)
         self.jobs = [job for frames in self.frames.values() for job in _jobs(frames, evidence)]
+
+    @cached_property
+    def teams(self) -> list[list[Job]]:
+        return list(teams(self.jobs))
+
+    def is_a_rank(self, job: Job) -> bool:
+        return job.rank is not None or any(job in team for team in self.teams)
 
 
 def _jobs(frames: list[Frame], evidence: Evidence) -> Iterator[Job]:

@@ -1,7 +1,7 @@
 """Processes grouped by where their main threads are."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from gputui.stacks import Call, Dump
 
@@ -63,8 +63,16 @@ def spans(numbers: Iterable[int]) -> str:
     return ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
 
 
-def who(dumps: Sequence[Dump]) -> str:
-    ranks = [dump.rank for dump in dumps if dump.rank is not None]
-    pids = [dump.pid for dump in dumps if dump.rank is None]
+class Member(Protocol):
+    @property
+    def pid(self) -> int: ...
+
+    @property
+    def rank(self) -> int | None: ...
+
+
+def who(members: Sequence[Member]) -> str:
+    ranks = [member.rank for member in members if member.rank is not None]
+    pids = [member.pid for member in members if member.rank is None]
     parts = ((noun, numbers) for noun, numbers in (("rank", ranks), ("PID", pids)) if numbers)
     return " and ".join(f"{noun}{'s' * (len(set(numbers)) > 1)} {spans(numbers)}" for noun, numbers in parts)

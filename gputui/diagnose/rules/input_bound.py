@@ -24,7 +24,7 @@ def find(scene: Scene) -> Iterator[Finding]:
 
 def _cause(job: Job, place: str, in_helpers: bool) -> tuple[str, str]:
     cpus = job.worker_cpus
-    spare = None if job.cores is None else max(round(job.cores - ((job.cpu or 0) + sum(cpus)) / 100), 0)
+    spare = None if job.idle_cores is None else round(job.idle_cores)
     cores = "" if spare is None else f" It leaves {spare} of its {job.cores} cores idle."
     wanted = len(cpus) + min(MOST_ADVISED if spare is None else spare, max(MOST_ADVISED - len(cpus), len(cpus)))
     if not cpus:
@@ -33,11 +33,10 @@ def _cause(job: Job, place: str, in_helpers: bool) -> tuple[str, str]:
     else:
         verb = "is" if len(cpus) == 1 else "are"
         where = f"Its {formats.counted(len(cpus), 'worker')} {verb} at {mean(cpus):.0f}% CPU, in {place}.{cores}"
-    if cpus and (mean(cpus) or 0) < SATURATED:
-        return (
-            where,
-            f"The workers wait too. Copy the data to a faster disk, or try num_workers={2 * len(cpus)}.",
-        )
-    if wanted <= len(cpus):
+    if spare == 0:  # first, since workers that queue for a core also show little CPU
         return where, "Its cores are full. Ask for more (--cpus-per-task), or prepare the samples ahead of time."
+    if cpus and (mean(cpus) or 0) < SATURATED:
+        return where, f"The workers wait too. Copy the data to a faster disk, or try num_workers={2 * len(cpus)}."
+    if job.runs("keras/", "tensorflow/"):
+        return where, f"Load in parallel: try a PyDataset with workers={wanted} and use_multiprocessing=True."
     return where, f"Load in parallel: try a DataLoader with num_workers={wanted}."

@@ -33,6 +33,8 @@ def find(scene: Scene) -> Iterator[Finding]:
             fact = f"The main thread spends {job.main.share(samples):.0f}% of its time launching kernels."
             summary = f"{job.card} finishes its kernels faster than Python can launch them."
             yield job.finding("launch-bound", share, summary, ADVICE, samples.location, [fact])
-        elif job.fed and job.rank is None and sm is not None and sm < THIN_SM and not any(map(is_empty, job.readings)):
+        elif job.fed and sm is not None and sm < THIN_SM and not any(map(is_empty, job.readings)):
+            if scene.is_a_rank(job):  # a wait in NCCL reads the same
+                continue
             summary = f"{job.card} is always busy, but with kernels that use {sm:.0f}% of its cores."
             yield job.finding("launch-bound", (100 - sm) / 2, summary, ADVICE, job.main.location)
