@@ -87,6 +87,7 @@ class Profile:
     rank: int | None = None
     cores: int | None = None  # how many it may use
     idle_cores: float | None = None  # of those
+    has_peers: bool = False  # it is known to be in a process group
 
     def __post_init__(self) -> None:
         stacks = [stack for thread in self.threads for stack in thread.stacks]

@@ -42,12 +42,12 @@ def quotas(listing: bytes, root: str = CGROUPS) -> Iterator[Quota]:
 
 
 class Cores:
-    def __init__(self, pid: int, root: str = CGROUPS) -> None:
+    def __init__(self, pid: int) -> None:
         try:
             self._allowed = os.sched_getaffinity(pid)
         except OSError:
             self._allowed = set()
-        self._quota = min(quotas(procfs.read(f"/proc/{pid}/cgroup") or b"", root), default=None)
+        self._quota = min(quotas(procfs.read(f"/proc/{pid}/cgroup") or b""), default=None)
         self._start = time.monotonic()
         self._ticks = self._idle_and_all_ticks()
         self._used = self._quota.used_seconds() if self._quota else None

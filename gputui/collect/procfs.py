@@ -102,9 +102,13 @@ def children(pid: int) -> list[int]:
     return [int(child) for found in lists for child in found.split()]
 
 
-def thread_ticks(pid: int) -> dict[int, int]:
+def threads(pid: int) -> dict[int, Stat]:
     stats = {name: parse_stat(read(f"/proc/{pid}/task/{name}/stat") or b"") for name in _listing(f"/proc/{pid}/task")}
-    return {int(name): found.cpu_ticks for name, found in stats.items() if found}
+    return {int(name): found for name, found in stats.items() if found}
+
+
+def thread_ticks(pid: int) -> dict[int, int]:
+    return {thread: found.cpu_ticks for thread, found in threads(pid).items()}
 
 
 def runs_python(pid: int) -> bool:

@@ -43,6 +43,11 @@ def rank_of(pid: int) -> int | None:
     return identity.rank(procfs.environment(pid) or {})
 
 
+def has_peers(pid: int) -> bool:
+    """By the threads that torch keeps for a process group."""
+    return any(thread.name.startswith(("pt_nccl", "pt_gloo")) for thread in procfs.threads(pid).values())
+
+
 def members(frame: Frame, most_workers: int | None, job: str | None) -> list[Member]:
     family = Family()
     own = {p.pid: p for p in frame.processes if frame.owns(p) and p.origin != "child" and p.pid in family.stats}

@@ -11,7 +11,7 @@ from typing import TypeVar
 from gputui import background
 from gputui.collect import code, procfs, refusals, targets
 from gputui.collect.cores import Cores
-from gputui.collect.ranks import Family, Member, rank_of
+from gputui.collect.ranks import Family, Member, has_peers, rank_of
 from gputui.errors import Failure
 from gputui.masking import mask_variable
 from gputui.requests import Target
@@ -123,7 +123,7 @@ def sample(host: str, target: Target, seconds: float, workers: int) -> Profile:
     ended = procfs.stat(first.pid) is None or elapsed < 0.9 * seconds
     active = sum(cpus) if cpus and not ended else None
     now = round(time.time(), 3)
-    about = (active, None if ended else gil, rank_of(first.pid), cores.count, idle_cores)
+    about = (active, None if ended else gil, rank_of(first.pid), cores.count, idle_cores, has_peers(first.pid))
     return Profile(host, now, first.pid, min(elapsed, seconds), tuple(calls), tuple(threads), *about)
 
 

@@ -16,7 +16,9 @@ TRAINING = re.compile(
 )
 # Calls outside a step or a model only wrap it, as MLflow's autolog and `predict_and_save` do, and say nothing about
 # where the time goes. Only a loader's and a compiler's still do, since those run models too.
-MODEL = re.compile(r"^(torch/nn/modules/(?!container)|transformers/models/).*forward$|^datasets/arrow_dataset.*apply_function")
+MODEL = re.compile(
+    r"^(torch/nn/modules/(?!container)|transformers/models/).*forward$|^datasets/arrow_dataset.*apply_function"
+)
 RUNS_MODELS = re.compile(r"^torch/utils/data/|[:.]__getitems?__$")
 
 # Matched against each library call, the outermost first.

@@ -4,9 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 
 from gputui.diagnose.job import Job
 
-SPAWNED = "torch/multiprocessing/spawn.py"
-DISTRIBUTED = ("torch/distributed/", "torch/nn/parallel/distributed.py")
-
 
 def teams(jobs: Iterable[Job]) -> Iterator[list[Job]]:
     # Ranks of one job run one script, whatever launched them.
@@ -23,10 +20,10 @@ def _ranked(jobs: list[Job]) -> Iterator[list[Job]]:
         yield [job for job in jobs if job.rank is None and (job.host, job.pid) in launchers] + team
 
 
-def _spawned(jobs: list[Job]) -> Iterator[list[Job]]:
+def _spawned(jobs: list[Job]) -> Iterable[list[Job]]:
     """torch.multiprocessing.spawn passes the rank as an argument. It also starts workers that share nothing."""
-    spawned = (job for job in jobs if job.rank is None and job.runs(SPAWNED))
-    return (team for team in _grouped(spawned, _launcher) if any(job.runs(*DISTRIBUTED) for job in team))
+    spawned = (job for job in jobs if job.rank is None and job.runs("multiprocessing/process.py"))
+    return _grouped((job for job in spawned if any(profile.has_peers for profile in job.profiles)), _launcher)
 
 
 def _launcher(job: Job) -> tuple[str, int | None]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from gputui.diagnose.activities import activity_of
+from gputui.diagnose.activities import activity_of, is_validating
 from gputui.diagnose.engine import diagnose
 from gputui.diagnose.flags import Flags
 from gputui.diagnose.scene import Evidence
@@ -48,10 +48,50 @@ def ids(frames, counts=None, cpu=100.0):
         ("torch/utils/checkpoint.py", "checkpoint", "launch"),
         ("torch/_inductor/compile_fx.py", "compile_fx", "preparing"),
         ("torch/distributed/distributed_c10d.py", "barrier", "collective"),
+        ("torch/distributed/algorithms/_checkpoint/checkpoint_wrapper.py", "CheckpointWrapper.forward", "launch"),
     ],
 )
 def test_frameworks(file, function, activity):
     assert activity_of((library(function, file), FIT)) == activity
+
+
+LINEAR = library("Linear.forward", "torch/nn/modules/linear.py")
+
+
+@pytest.mark.parametrize(
+    ("stack", "activity"),
+    [
+        ((own("train_and_save", "a.py", 3, "score = rank(words)"), MAIN), "python"),
+        ((own("train_on_batches", "a.py", 3, "score = rank(words)"), MAIN), "python"),
+        ((LINEAR, own("save_features", "a.py", 3, "features = model(images)"), MAIN), "launch"),
+        ((own("Blur.forward", "a.py", 3, "return blur(image)"), *LOADING), "data"),
+        ((own("save_features", "a.py", 3, "store[key] = features"), MAIN), "io"),
+    ],
+)
+def test_a_name_outside_the_step_says_nothing(stack, activity):
+    assert activity_of(stack) == activity
+
+
+@pytest.mark.parametrize(
+    "outer",
+    [
+        (own("train_and_evaluate", "a.py", 3, "step()"),),
+        (library("Trainer._maybe_log_save_evaluate", "transformers/trainer.py"), library("train", "trainer.py")),
+        (library("Trainer.evaluate", "transformers/trainer.py"), own("<module>", "score.py", 3, "trainer.evaluate()")),
+    ],
+)
+def test_what_is_no_validation_pass(outer):
+    assert not is_validating((LINEAR, *outer))
+
+
+@pytest.mark.parametrize(
+    ("idle_cores", "advice"), [(0.1, "Its cores are full"), (9.0, "The workers wait too")], ids=["cores", "disk"]
+)
+def test_workers_at_little_cpu_lack_either_cores_or_data(idle_cores, advice):
+    workers = [process(20 + n, origin="child", parent=7, cpu=25) for n in range(8)]
+    profile = replace(stacks.profile({LOADING: 99}, pid=7), cores=16, idle_cores=idle_cores)
+    (finding,) = diagnose(Evidence(watched([STARVED], [process(7, 0), *workers]), [profile]))
+    assert finding.advice.startswith(advice)
 
 
 @pytest.mark.parametrize(
@@ -113,6 +153,15 @@ def test_the_straggler_among_the_ranks_of_two_nodes():
     first, *others = diagnose(Evidence(frames, profiles))
     assert (first.id, first.host, first.location.line) == ("rank-mismatch", "c", 23)
     assert [finding.id for finding in others] == ["input-bound"]
+
+
+def test_two_runs_of_one_script_are_two_jobs():
+    cards = [STARVED, *(busy_gpu(index) for index in (1, 2, 3))]
+    ranks = [process(10 + n, n, rank=n % 2, parent=5 + n // 2) for n in range(4)]
+    profiles = [stacks.profile({stacks.REDUCING if n else LOADING: 99}, pid=10 + n) for n in range(4)]
+    profiles = [replace(profile, rank=n % 2) for n, profile in enumerate(profiles)]
+    found = [(finding.id, finding.pids) for finding in diagnose(Evidence(watched(cards, ranks), profiles))]
+    assert found == [("rank-mismatch", (10,)), ("input-bound", (10,)), ("healthy", (12, 13))]
 
 
 def test_slurm_and_heat():

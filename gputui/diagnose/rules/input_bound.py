@@ -36,7 +36,17 @@ def _cause(job: Job, place: str, in_helpers: bool) -> tuple[str, str]:
     if spare == 0:  # first, since workers that queue for a core also show little CPU
         return where, "Its cores are full. Ask for more (--cpus-per-task), or prepare the samples ahead of time."
     if cpus and (mean(cpus) or 0) < SATURATED:
-        return where, f"The workers wait too. Copy the data to a faster disk, or try num_workers={2 * len(cpus)}."
+        return (
+            where,
+            f"The workers wait too. Copy the data to a faster disk, or try {_way_to_load(job, 2 * len(cpus))}.",
+        )
+    return where, f"Load in parallel: try {_way_to_load(job, wanted)}."
+
+
+def _way_to_load(job: Job, workers: int) -> str:
     if job.runs("keras/", "tensorflow/"):
-        return where, f"Load in parallel: try a PyDataset with workers={wanted} and use_multiprocessing=True."
-    return where, f"Load in parallel: try a DataLoader with num_workers={wanted}."
+        in_python = f"a PyDataset with workers={workers} and use_multiprocessing=True"
+        return in_python if job.helpers else "map(num_parallel_calls=tf.data.AUTOTUNE), cache() and prefetch()"
+    if job.runs("transformers/trainer.py"):
+        return f"dataloader_num_workers={workers}"
+    return f"a DataLoader with num_workers={workers}"

@@ -1,0 +1,42 @@
+"""Real stacks of the jobs in frameworks/, as record_frameworks.py took them. Their cards' readings are a stand-in's."""
+
+from dataclasses import replace
+
+import pytest
+
+from gputui.diagnose.engine import diagnose
+from scripts.try_examples import expected
+from tests.diagnose.record_frameworks import JOBS, SAMPLES
+from tests.diagnose.test_real_jobs import load
+
+
+def evidence_of(name):
+    return load(SAMPLES / f"{name}.jsonl.gz")
+
+
+@pytest.mark.parametrize("job", sorted(JOBS.glob("*.py")), ids=lambda path: path.stem)
+def test_the_first_finding_and_its_line_and_no_other_place_is_blamed(job):
+    findings, (id, lines) = diagnose(evidence_of(job.stem)), expected(job)
+    assert findings[0].id == id
+    assert not lines or all(finding.location.line in lines for finding in findings)
+    assert len(findings) == 1 + (id == "rank-mismatch")
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("keras_native_data", "num_parallel_calls"),
+        ("keras_python_data", "PyDataset"),
+        ("trainer_collator", "dataloader_num_workers"),
+        ("tensorflow_graph", "take(1)"),
+        ("lightning_validating", "once it is training"),
+    ],
+)
+def test_advice_is_in_the_frameworks_own_terms(name, words):
+    assert words in diagnose(evidence_of(name))[0].advice
+
+
+def test_spawned_workers_in_no_process_group_hold_nobody_up():
+    evidence = evidence_of("spawned_ranks")
+    evidence.profiles = [replace(profile, has_peers=False) for profile in evidence.profiles]
+    assert "rank-mismatch" not in {finding.id for finding in diagnose(evidence)}
