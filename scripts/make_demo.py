@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -54,7 +55,9 @@ def record(path: str) -> None:
         "9999",
     ]
     source = LocalSource(host="demo")
-    with subprocess.Popen([*GPUTUI, "run", "--nsys", "--", *job], stdout=subprocess.PIPE) as trainer:
+    with ExitStack() as stack:
+        trainer = stack.enter_context(subprocess.Popen([*GPUTUI, "run", "--nsys", "--", *job], stdout=subprocess.PIPE))
+        stack.callback(trainer.terminate)
         trainer.stdout.readline()
         (process,) = (found for found in source.snapshot().processes if found.gpus)
         recorder, start = Recorder(source, path, FlightOptions(stack_every=5, logdir="runs"), print), time.monotonic()
@@ -74,7 +77,6 @@ def record(path: str) -> None:
         capture.wait()
         recorder.store(replace(summarize("demo", "report.nsys-rep", configured_nsys), report="report.nsys-rep"))
         recorder.close()
-        trainer.terminate()
 
 
 def main(destination: str) -> None:
