@@ -11,7 +11,8 @@ from gputui.cli import output
 from gputui.cli.reading import read_through
 from gputui.model import Frame
 from gputui.recording.reader import Reader
-from gputui.render.csv_rows import SHEETS, csv_line
+from gputui.render.csv_rows import csv_line
+from gputui.render.sheets import SHEETS
 from gputui.wire.lines import Header
 
 MIB = 2**20

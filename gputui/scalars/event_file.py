@@ -17,6 +17,7 @@ from gputui.scalars.framing import FOOT, HEAD, checksum, masked
 
 CHUNK = 2**20
 SMALL_CHUNK = 2**12  # after a large record, since the next is likely to be large too
+LARGE = 2**16  # from this length a record is looked into, and not read through
 LONGEST_RECORD = 2**31  # protobuf's own limit
 WITNESS = 64
 LATEST_TIME = 2.0**40
@@ -123,7 +124,7 @@ class EventFile:
                 note(at)
                 at += chunk[at] + 16
             length = int.from_bytes(chunk[at : at + 8], "little")
-            body = chunk[at + HEAD : at + HEAD + length] if at + length <= last else None
+            body = chunk[at + HEAD : at + HEAD + length] if at + length <= last and length < LARGE else None
             if body is None or chunk[at + 8 : at + HEAD] != checksum(chunk[at : at + 8]):
                 break
             if chunk[at + HEAD + length : at + HEAD + length + FOOT] != checksum(body):

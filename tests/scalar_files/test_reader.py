@@ -138,6 +138,17 @@ def test_an_absurd_length_allocates_nothing(watch):
     tracemalloc.stop()
 
 
+def test_images_of_a_usual_size_are_not_read_through(watch):
+    def bytes_read():
+        return int(Path("/proc/self/io").read_text().split()[1])
+
+    nested = encoding._nested
+    image = record(nested(5, nested(1, nested(1, b"picture") + nested(4, nested(4, bytes(250_000))))))
+    watch.append(b"".join(image + records([step]) for step in range(200)))
+    before = bytes_read()
+    assert watch.steps() == list(range(200)) and bytes_read() - before < 40 * len(image)
+
+
 def test_large_images_are_skipped_without_being_held(watch):
     nested = encoding._nested
     image = nested(1, nested(1, b"picture") + nested(4, nested(4, bytes(2**25))))
