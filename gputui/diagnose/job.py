@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from statistics import fmean
 
 from gputui.diagnose.activities import DEVICE_WAITS, Activity, activity_of, is_training, is_validating
 from gputui.findings import Finding
@@ -25,7 +24,7 @@ LEAST_SHARE, LEAST_PART = 15, 0.35
 
 def mean(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]
-    return fmean(known) if known else None
+    return sum(known) / len(known) if known else None
 
 
 class Samples(Counter[Calls]):
@@ -122,6 +121,10 @@ class Job:
     @property
     def fed(self) -> bool:
         return (self.load or 0) >= FED_FROM and not self.shared
+
+    @property
+    def card_lacks_work(self) -> bool:
+        return (util := self.reading("util")) is not None and util < FED_FROM
 
     @property
     def idle(self) -> bool:

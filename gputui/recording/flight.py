@@ -77,10 +77,12 @@ class FlightRecorder:
             return Dumps(host, round(time.time(), 3), (Dump(host, 0, error=str(failure)),))
 
     def _sample(self, frame: Frame) -> None:
-        self._store(self._dump(frame.host, SAMPLED_WORKERS))
+        self._store(dumps := self._dump(frame.host, SAMPLED_WORKERS))
         # A diagnosis needs more than one stack of a process, but only if its GPU is short of work.
-        if any(not job.fed and job.load is not None for job in Scene(Evidence([frame])).jobs):
-            subjects = [(frame.host, target) for target in gathering.own_gpu_processes(frame)[:MOST_PROFILED]]
+        if any(job.card_lacks_work for job in Scene(Evidence([frame])).jobs):
+            unreadable = {dump.pid for dump in dumps.dumps if dump.error}
+            targets = [target for target in gathering.own_gpu_processes(frame) if target.pid not in unreadable]
+            subjects = [(frame.host, target) for target in targets[:MOST_PROFILED]]
             for profile in gathering.sample(self._source, subjects, PROFILE_SECONDS).profiles:
                 self._store(profile)
 

@@ -18,6 +18,7 @@ from tests.terminal import Terminal
 
 GPUTUI = [sys.executable, "-m", "gputui"]
 NVITOP = [sys.executable, "-m", "nvitop", "--monitor", "full", "--interval", "1"]
+SLEEPER = [sys.executable, "-c", "import time; time.sleep(3600)"]
 WARM_UP = 6
 
 
@@ -34,12 +35,12 @@ def show(figure: str, value: float, unit: str, target: str = "", peer: tuple[str
 
 @contextmanager
 def busy_machine(processes: int, cards: int = 8) -> Iterator[dict[str, str]]:
-    """The environment for a stand-in whose calls cost what real ones do, with real processes on its cards."""
+    """The environment for a stand-in whose calls cost what real ones do, with Python processes on its cards."""
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         machine = standin.Machine(folder, standin.build(folder), cards)
         machine.charge_for_calls()
         for card in range(cards):
-            sleepers = [stack.enter_context(running(["sleep", "3600"])) for _ in range(processes // cards)]
+            sleepers = [stack.enter_context(running(SLEEPER)) for _ in range(processes // cards)]
             machine.run_on(card, {sleeper.pid: 7 * standin.GIB for sleeper in sleepers})
             machine.set(card, {"Gpm.2": "~70 96"}, UtilizationRates="~86 100", PowerUsage="~600000 700000")
         yield os.environ | machine.environment | {"XDG_CONFIG_HOME": folder}
