@@ -51,11 +51,10 @@ def run(arguments: Namespace) -> int:
 
 def _subject(source: Source, frames: Sequence[Frame], pid: int) -> Subjects:
     """A launcher stands for the GPU processes that it started."""
-    on_gpus = [(frame.host, p) for frame in frames for p in frame.processes if p.gpus or p.origin == "device"]
-    chosen = [found for found in on_gpus if found[1].pid == pid] or [
-        found for found in on_gpus if found[1].parent == pid
-    ]
-    listed = [(host, Target.of(process)) for host, process in chosen]
+    on_gpus = [(frame, p) for frame in frames for p in frame.processes if p.gpus or p.origin == "device"]
+    named = [(frame, each) for frame, p in on_gpus if p.pid == pid for each in (p, *gathering.ranks_under(frame, p))]
+    chosen = named or [(frame, p) for frame, p in on_gpus if p.parent == pid]
+    listed = [(frame.host, Target.of(process)) for frame, process in chosen]
     for frame in () if listed else frames[:-1]:
         with suppress(Failure):
             return [(frame.host, Target.of(source.ask(FindProcess(frame.host, pid))))]

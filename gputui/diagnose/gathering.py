@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from gputui import background
 from gputui.diagnose.scene import Evidence
 from gputui.errors import Failure
-from gputui.model import Frame
+from gputui.model import Frame, Process
 from gputui.requests import DumpStacks, FindProcess, SampleStacks, Target
 
 if TYPE_CHECKING:
@@ -24,6 +24,16 @@ Subjects = Sequence[tuple[str, Target]]
 def own_gpu_processes(frame: Frame) -> list[Target]:
     mine = (p for p in frame.processes if frame.owns(p) and p.job in (frame.job or p.job, None))
     return [Target.of(p) for p in mine if p.origin == "device" or any(use.kind != "G" for use in p.gpus)]
+
+
+def ranks_under(frame: Frame, process: Process) -> list[Process]:
+    """Those that it started itself, as Lightning's first rank does."""
+    return [p for p in frame.processes if p.parent == process.pid and p.gpus and p.rank not in (None, process.rank)]
+
+
+def may_have_peers(frame: Frame, process: Process) -> bool:
+    spawned = "multiprocessing.spawn" in (process.command or "")
+    return process.rank is not None or spawned or bool(ranks_under(frame, process))
 
 
 def every_rank(source: "Source", frames: Sequence[Frame]) -> Subjects:

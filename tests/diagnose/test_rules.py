@@ -196,6 +196,21 @@ def test_w_live_and_in_a_replay(snapshot, size, tmp_path):
     replay.monitor.close()
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "sampled"),
+    [
+        ({}, {}, {7}),
+        ({}, {"parent": 7, "rank": 1}, {7, 8}),
+        ({"command": "python -c from multiprocessing.spawn import spawn_main"}, {}, {7, 8}),
+    ],
+    ids=["alone", "lightning", "spawned"],
+)
+def test_w_takes_in_the_peers_of_a_rank_that_has_no_number(first, second, sampled):
+    frames = watched([STARVED, busy_gpu(1)], [process(7, 0, **first), process(8, 1, **second)])
+    rig = Rig(*frames, answers={SampleStacks: stacks.profile({LOADING: 99}, pid=7)}).press("w")
+    assert {request.target.pid for request in rig.asked(SampleStacks)} == sampled
+
+
 DATASET = """
     def __getitem__():
         for _ in range(10**6): pass

@@ -50,7 +50,8 @@ class WhyPanel(ScrollingPanel):
             context.ask(ReadFindings(self.subject.host), self._done, self._failed)
             return
         source, frames = context.feed.source, context.feed.latest_frames
-        alone = [(self.subject.host, Target.of(process))] if process and process.rank is None else []
+        here = [frame for frame in frames if frame.host == self.subject.host]
+        alone = [(f.host, Target.of(process)) for f in here if process and not gathering.may_have_peers(f, process)]
 
         def judge(evidence: Evidence) -> None:
             self.tick()
