@@ -1,6 +1,7 @@
 """Measures programs from outside."""
 
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -62,7 +63,8 @@ def cpu_seconds(pid: int) -> float:
 
 
 def peak_memory(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
+    """Or its present memory, under a sandbox's kernel that keeps no peak."""
+    return max(map(int, re.findall(r"Vm(?:HWM|RSS):\s+(\d+)", Path(f"/proc/{pid}/status").read_text()))) / 1024
 
 
 def watch(
