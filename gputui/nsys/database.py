@@ -6,7 +6,7 @@ import re
 import sqlite3
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from urllib.parse import quote
@@ -56,6 +56,7 @@ def _read(host: str, path: str, report: str) -> CaptureSummary:
     try:
         with closing(sqlite3.connect(f"file:{quote(os.fsencode(path))}?mode=ro&immutable=1", uri=True)) as connection:
             connection.text_factory = lambda raw: raw.decode(errors="replace")
+            connection.execute("PRAGMA threads = 2")  # for sorting
             return Export(connection).summary(host, report)
     except (sqlite3.Error, TypeError, ValueError, OverflowError) as error:
         raise Failure(f"{path} is damaged, or is no nsys report (.nsys-rep, .qdrep or .sqlite): {error}.") from None
@@ -66,24 +67,27 @@ class _Sweep:
 
     def __init__(self, window: int) -> None:
         self.opened = self.closed = -1  # the stretch of work that is still open
-        self._slice = window / SLICES
-        self._busy = [0.0] * (SLICES + 1)
+        self._window = window
+        self._busy, self._edge = [0], window // SLICES  # the slices so far, and where the last of them ends
         self._gaps = [(0, 0)] * GAPS
 
     def next_stretch(self, start: int) -> None:
-        if self.closed >= 0:
-            if start - self.closed > self._gaps[0][0]:
-                heapq.heapreplace(self._gaps, (start - self.closed, self.closed))
-            at, place = float(self.opened), int(self.opened / self._slice)
-            while place < SLICES and self.closed > (edge := (place + 1) * self._slice):
-                self._busy[place] += edge - at
-                at, place = edge, place + 1
-            self._busy[min(place, SLICES)] += self.closed - at
-        self.opened = start
+        at, closed, self.opened = self.opened, self.closed, start
+        if closed < 0:
+            return
+        if start - closed > self._gaps[0][0]:
+            heapq.heapreplace(self._gaps, (start - closed, closed))
+        while closed > self._edge and len(self._busy) < SLICES:
+            if at < self._edge:
+                self._busy[-1] += self._edge - at
+                at = self._edge
+            self._busy.append(0)
+            self._edge = self._window * len(self._busy) // SLICES
+        self._busy[-1] += closed - at
 
     def timeline(self, gpu: int) -> Timeline:
         self.next_stretch(self.closed)
-        course = [100 * busy / self._slice for busy in self._busy[:SLICES]]
+        course = [100 * busy * SLICES / self._window for busy in self._busy] + [0.0] * (SLICES - len(self._busy))
         gaps = tuple(IdleGap(at, length) for length, at in sorted(self._gaps, reverse=True) if length)
         return Timeline(gpu, round(sum(course) / SLICES, 2), tuple(map(round, course)), gaps)
 
@@ -149,7 +153,7 @@ class Export:
             f"SELECT max(start, 0), end, deviceId, {number} FROM {table}" for table, number in sources
         )
         sweeps: dict[int, _Sweep] = {}
-        lengths: Counter[int] = Counter()
+        lengths: defaultdict[int, int] = defaultdict(int)  # quicker than a Counter
         times: Counter[str] = Counter()
         for start, end, gpu, source in self._ask(f"{work} ORDER BY 1") if work and window else ():
             sweep = sweeps.get(gpu) or sweeps.setdefault(gpu, _Sweep(window))
@@ -169,6 +173,6 @@ class Export:
         return CaptureSummary(host, round(time.time(), 3), report, window, totals, timelines, split, _median(lengths))
 
 
-def _median(counts: Counter[int]) -> int | None:
-    left = counts.total() / 2
+def _median(counts: dict[int, int]) -> int | None:
+    left = sum(counts.values()) / 2
     return next((int(value) for value in sorted(counts) if (left := left - counts[value]) <= 0), None)

@@ -14,11 +14,12 @@ KINDS = {
 COPIES, GRAPHS, OTHER = "copies", "CUDA graphs", "other"
 
 _INNERMOST = re.compile(r"<[^<>()]*>|\([^<>()]*\)")
-_OPERATION = re.compile(r"\w*(?:Functor\w*|_kernel_cuda|KernelImpl|_kernel_impl|_kernel|Ops|Epilogue)\b|cutlass_\w+")
+_OPERATION = re.compile(r"\b\w*(?:Functor\w*|_kernel_cuda|KernelImpl|_kernel_impl|_kernel|Ops|Epilogue)\b|cutlass_\w+")
 
 
 def kind_of(name: str) -> str:
-    return next((kind for kind, pattern in KINDS.items() if pattern.search(short_name(name))), OTHER)
+    short = short_name(name)
+    return next((kind for kind, pattern in KINDS.items() if pattern.search(short)), OTHER)
 
 
 def short_name(name: str) -> str:

@@ -23,6 +23,12 @@ class Field(NamedTuple):
     default: Any
     steady: bool
     load: Converter
+    numbers: frozenset[type]  # those that it takes as they are
+
+
+def _numbers(hint: Any) -> frozenset[type]:
+    options = typing.get_args(hint) if typing.get_origin(hint) in (types.UnionType, typing.Union) else (hint,)
+    return frozenset((int, float) if float in options else (int,) if int in options else ())
 
 
 @cache
@@ -34,6 +40,7 @@ def _fields(cls: Any) -> tuple[Field, ...]:
             field.default if field.default_factory is dataclasses.MISSING else field.default_factory(),
             "steady" in field.metadata,
             loader(hints[field.name]),
+            _numbers(hints[field.name]),
         )
         for field in dataclasses.fields(cls)
     )
@@ -49,7 +56,7 @@ def dump(value: Any, previous: Any = None) -> Any:
     if isinstance(value, dict):
         return value
     result = {}
-    for name, default, steady, _ in _fields(value.__class__):
+    for name, default, steady, _, _ in _fields(value.__class__):
         current, before = getattr(value, name), getattr(previous, name, default)
         if current != (before if steady else default):
             result[name] = dump(current, before)
@@ -61,10 +68,14 @@ def load(cls: Any, raw: Any, previous: Any = None) -> Any:
     if not isinstance(raw, dict):
         raise BadValue("expected an object")
     values = []
-    for name, default, steady, convert in _fields(cls):
+    for name, default, steady, convert, numbers in _fields(cls):
         if name in raw:
+            value = raw[name]
+            if type(value) in numbers and -LARGEST_NUMBER <= value <= LARGEST_NUMBER:  # nearly all, so spare the calls
+                values.append(value)
+                continue
             try:
-                values.append(convert(raw[name], getattr(previous, name, None)))
+                values.append(convert(value, getattr(previous, name, None)))
             except BadValue as error:
                 raise BadValue(f"{name}: {error}") from None
         elif default is dataclasses.MISSING:
