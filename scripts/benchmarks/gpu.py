@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from scripts.benchmarks.harness import GPUTUI, NVITOP, running, show, wall_time, watch
-from scripts.benchmarks.stacks import COUNTER, PIPES, rate
+from scripts.benchmarks.stacks import COUNTER, PIPES, rates
 
 SET_UP = f"import sys; sys.path.append({str(Path(__file__).parents[1] / 'jobs')!r})\nimport common, torch\n"
 SET_UP += "model, inputs = common.mlp(64, 40), torch.randn(8, 64, device='cuda')\n"
@@ -23,7 +23,7 @@ def run(seconds: float) -> None:
         running([*GPUTUI, "run", "--", sys.executable, "-c", JOB], **PIPES) as job,
         tempfile.TemporaryDirectory() as folder,
     ):
-        rate(job, lambda: time.sleep(1))
+        rates([job], lambda: time.sleep(1))
         programs = {
             "gputui": GPUTUI,
             "gputui --log": [*GPUTUI, "--log", f"{folder}/log.gz"],
@@ -44,7 +44,7 @@ def run(seconds: float) -> None:
         ratios: dict[str, list[float]] = {name: [] for name in watchers}
         for _ in range(max(int(seconds / 5), 3)):
             for name, watcher in watchers.items():
-                ratios[name].append(rate(job, watcher) / rate(job, lambda: time.sleep(TURN)))
+                ratios[name].append(rates([job], watcher)[0] / rates([job], lambda: time.sleep(TURN))[0])
         for name, found in ratios.items():
             show(
                 f"Throughput under {name}",

@@ -1,12 +1,13 @@
 """Dumps beside bare py-spy, and what being watched costs a CPU-bound job."""
 
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
 from gputui.tools import pyspy
 from scripts.benchmarks.harness import GPUTUI, medians, running, show, wall_time
@@ -39,28 +40,44 @@ def key_to_stack(terminal: Terminal) -> float:
     return time.perf_counter() - start
 
 
-def rate(job: subprocess.Popen, during: Callable[[], object]) -> float:
+def rates(jobs: Sequence[subprocess.Popen], during: Callable[[], object]) -> list[float]:
     for action in (during, None):
-        print(file=job.stdin, flush=True)
-        reading = job.stdout.readline()
+        for job in jobs:
+            print(file=job.stdin, flush=True)
+        readings = [float(job.stdout.readline()) for job in jobs]
         if action:
             action()
-    return float(reading)
+    return readings
 
 
-def kept_throughput(watcher: Sequence[str], seconds: float, environment: dict[str, str] | None = None) -> float:
-    """The median of short watched and unwatched turns, which drifts in the machine's speed touch least."""
-    with running([sys.executable, "-c", COUNTER], **PIPES) as job:
-        command = [*watcher, str(job.pid)]
-        pairs = range(max(int(seconds / 2), 3))
+@contextmanager
+def twins(prefix: Sequence[str] = ()) -> Iterator[list[subprocess.Popen]]:
+    """Two counters on one core, so that a change in the machine's speed falls on both. The first gets the prefix."""
+    with ExitStack() as stack:
+        commands = ([*words, sys.executable, "-c", COUNTER] for words in (prefix, ()))
+        jobs = [stack.enter_context(running(command, **PIPES)) for command in commands]
+        for job in jobs:
+            os.sched_setaffinity(job.pid, {min(os.sched_getaffinity(0))})
+        yield jobs
+
+
+def against_its_twin(jobs: Sequence[subprocess.Popen], during: Callable[[], object]) -> float:
+    first, second = rates(jobs, during)
+    return first / second
+
+
+def kept_under_watch(watcher: Sequence[str], seconds: float) -> float:
+    with twins() as jobs:
+        command = [*watcher, str(jobs[0].pid)]
         return statistics.median(
-            rate(job, lambda: wall_time(command, environment)) / rate(job, lambda: time.sleep(2)) for _ in pairs
+            against_its_twin(jobs, lambda: wall_time(command)) / against_its_twin(jobs, lambda: time.sleep(2))
+            for _ in range(max(int(seconds / 3), 3))
         )
 
 
-def rate_under(prefix: Sequence[str]) -> float:
-    with running([*prefix, sys.executable, "-c", COUNTER], **PIPES) as job:
-        return rate(job, lambda: time.sleep(1))
+def kept_under_run() -> float:
+    with twins([*GPUTUI, "run", "--"]) as jobs:
+        return against_its_twin(jobs, lambda: time.sleep(2))
 
 
 def run(seconds: float) -> None:
@@ -78,7 +95,6 @@ def run(seconds: float) -> None:
         loop = ["sh", "-c", 'for pid; do "$0" dump -p $pid; done', pyspy.program(), *pids]
         ours, shell = medians(lambda: wall_time([*GPUTUI, "dump", *pids]), lambda: wall_time(loop))
         show("64 processes dumped and grouped", ours, "s", "below 1x", ("shell loop", shell))
-    show("Throughput under top", kept_throughput([*GPUTUI, "top", "--duration", "2"], seconds), "x", "0.98")
-    show("Throughput under why", kept_throughput([*GPUTUI, "why", "--duration", "2"], seconds), "x", "0.98")
-    hooked, plain = medians(lambda: rate_under([*GPUTUI, "run", "--"]), lambda: rate_under([]), rounds=15)
-    show("Throughput under run", hooked / plain, "x", "0.98")
+    show("Throughput under top", kept_under_watch([*GPUTUI, "top", "--duration", "2"], seconds), "x", "0.98")
+    show("Throughput under why", kept_under_watch([*GPUTUI, "why", "--duration", "2"], seconds), "x", "0.98")
+    show("Throughput under run", *medians(kept_under_run, rounds=15), "x", "0.98")
