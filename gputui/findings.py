@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 from gputui.stacks import Call
 
-NOT_FAULTS = ("healthy", "unclear")
-
 
 @dataclass(frozen=True, slots=True)
 class Finding:

@@ -121,6 +121,14 @@ class Process:
     def identity(self) -> tuple[int, int | None]:
         return self.pid, self.start_ticks
 
+    @property
+    def on_a_gpu(self) -> bool:
+        return self.origin not in ("child", "python")
+
+    def may_be_in(self, job: str | None) -> bool:
+        """Unless both its Slurm job and that one are known, and differ."""
+        return self.job in (job or self.job, None)
+
 
 @dataclass(frozen=True, slots=True)
 class Allocation:

@@ -25,6 +25,10 @@ class Point:
     def __post_init__(self) -> None:
         _check(self.value)
 
+    def rate_since(self, first: "Point") -> float | None:
+        """In steps a second."""
+        return (self.step - first.step) / (self.time - first.time) if self.time > first.time + 1e-3 else None
+
 
 @dataclass(frozen=True, slots=True)
 class Column:

@@ -51,11 +51,7 @@ def has_peers(pid: int) -> bool:
 def members(frame: Frame, most_workers: int | None, job: str | None) -> list[Member]:
     family = Family()
     own = {p.pid: p for p in frame.processes if frame.owns(p) and p.origin != "child" and p.pid in family.stats}
-    ranks = {
-        pid: process.rank
-        for pid, process in own.items()
-        if _is_rank(process, own) and process.job in (job or process.job, None)
-    }
+    ranks = {pid: process.rank for pid, process in own.items() if _is_rank(process, own) and process.may_be_in(job)}
     # A rank that hangs before it touches its GPU is on no list, and is the one most wanted.
     for launcher in {own[pid].parent for pid, rank in ranks.items() if rank is not None}:
         for pid in family.children.get(launcher or -1, ()):

@@ -67,7 +67,7 @@ def _without_a_fault(job: Job) -> Finding:
         if hottest
         else "Ask again when its stacks can be read."
     )
-    if job.time_in("graph") > 50:
+    if job.hidden_in_a_graph:
         advice = INSIDE_A_GRAPH
     return job.finding(
         "unclear", 0.5, f"The evidence on {job.card} fits no known cause.", advice, job.main.location, hottest

@@ -22,7 +22,7 @@ Subjects = Sequence[tuple[str, Target]]
 
 
 def own_gpu_processes(frame: Frame) -> list[Target]:
-    mine = (p for p in frame.processes if frame.owns(p) and p.job in (frame.job or p.job, None))
+    mine = (p for p in frame.processes if frame.owns(p) and p.may_be_in(frame.job))
     return [Target.of(p) for p in mine if p.origin == "device" or any(use.kind != "G" for use in p.gpus)]
 
 

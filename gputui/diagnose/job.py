@@ -9,22 +9,17 @@ from gputui.findings import Finding
 from gputui.model import Frame, Gpu, GpuUse, Process
 from gputui.render import formats
 from gputui.stacks import Call, Profile, ThreadSamples
-from gputui.state import stalls
+from gputui.state.averages import mean
 from gputui.state.groups import spans, users_call
+from gputui.state.stalls import WORKING_CPU, load_of
 from gputui.state.tally import Calls
 
 FED_FROM = 85  # utilization from which a GPU is not short of work, so that no hot line is a fault
 IDLE_BELOW = 0.5
-WORKING_CPU = 20  # percent of a core
 SHARED_FROM = 15  # points of the card's time that other processes take
 STILL_FROM = 97  # percent of samples in one place: a few reads of a running interpreter are always torn
 # An activity is named once it takes this much of the time, and this much of the time that the GPU lacks work.
 LEAST_SHARE, LEAST_PART = 15, 0.35
-
-
-def mean(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return sum(known) / len(known) if known else None
 
 
 class Samples(Counter[Calls]):
@@ -84,7 +79,7 @@ class Job:
         for frame, process in self.seen:
             for use, gpu in self._uses(frame, process):
                 alone = self._crowds[gpu.index] <= 1
-                found.setdefault(gpu.index, []).append(gpu.util if alone else stalls.load_of(use, gpu))
+                found.setdefault(gpu.index, []).append(gpu.util if alone else load_of(use, gpu))
         return {index: load for index, loads in found.items() if (load := mean(loads)) is not None}
 
     @cached_property
@@ -223,7 +218,7 @@ class Job:
     def _by_activity(self) -> dict[Activity, Samples]:
         found: dict[Activity, Samples] = {}
         # A main thread that only waits for threads of its own, as with DataParallel, is doing what they do.
-        delegates = any(activity_of(calls) == "launch" for calls, _ in self.helpers.most_common(1))
+        delegates = self.helpers_do("launch")
         for calls, count in self.main.items():
             activity = activity_of(calls)
             if activity == "waiting" and self.helpers and not calls[0].own:
@@ -243,6 +238,10 @@ class Job:
 
     def time_in(self, *activities: Activity) -> float:
         return self.main.share(self.doing(*activities))
+
+    @property
+    def hidden_in_a_graph(self) -> bool:
+        return self.time_in("graph") > 50
 
     @cached_property
     def phase(self) -> str | None:
@@ -292,7 +291,7 @@ class Job:
             spots.append(
                 "This card gives no SM, tensor core or DRAM activity, so how well the kernels fill it is unknown."
             )
-        if self.time_in("graph") > 50 and not self.fed:
+        if self.hidden_in_a_graph and not self.fed:
             spots.append("TensorFlow runs each step as one graph, tf.data included, and no Python stack shows into it.")
         return spots
 

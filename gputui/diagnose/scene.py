@@ -48,7 +48,7 @@ def _jobs(frames: list[Frame], evidence: Evidence) -> Iterator[Job]:
     wanted = {
         p.pid
         for p in last.processes
-        if p.pid in on_gpus and (evidence.everyone or last.owns(p)) and p.job in (last.job or p.job, None)
+        if p.pid in on_gpus and (evidence.everyone or last.owns(p)) and p.may_be_in(last.job)
     }
     seen: dict[int, list[tuple[Frame, Process]]] = {
         pid: []

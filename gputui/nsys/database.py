@@ -14,7 +14,7 @@ from urllib.parse import quote
 from gputui.captures import CaptureSummary, IdleGap, Timeline, Total
 from gputui.errors import Failure
 from gputui.nsys.program import NO_IMPORTER, Nsys
-from gputui.state import kernels
+from gputui.state import averages, kernels
 
 SLICES = 400
 GAPS = 3
@@ -170,9 +170,6 @@ class Export:
                 times[kernels.kind_of(row.name) if row.table == "kernels" else kernels.COPIES] += row.total
         split = {kind: round(100 * spent / times.total(), 2) for kind, spent in times.most_common() if spent > 0}
         timelines = tuple(sweep.timeline(int(gpu)) for gpu, sweep in sorted(sweeps.items()))
-        return CaptureSummary(host, round(time.time(), 3), report, window, totals, timelines, split, _median(lengths))
-
-
-def _median(counts: dict[int, int]) -> int | None:
-    left = sum(counts.values()) / 2
-    return next((int(value) for value in sorted(counts) if (left := left - counts[value]) <= 0), None)
+        middle = averages.percentile(lengths, 50)
+        median = None if middle is None else int(middle)  # SQLite's columns hold any type
+        return CaptureSummary(host, round(time.time(), 3), report, window, totals, timelines, split, median)

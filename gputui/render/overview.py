@@ -8,6 +8,7 @@ from gputui.model import Gpu
 from gputui.render import formats
 from gputui.render.spans import Line, Span, cells, fit
 from gputui.state import allocations, health
+from gputui.state.averages import mean
 from gputui.state.history import Moment
 
 CELL = 5
@@ -23,12 +24,8 @@ def _is_ours(moment: Moment, gpu: Gpu) -> bool:
 
 
 def _recent(moment: Moment, gpu: Gpu) -> float | None:
-    known = [
-        util
-        for util in moment.history.window(("util", gpu.index, None), moment.slot, MEAN_OVER)
-        if not math.isnan(util)
-    ]
-    return sum(known) / len(known) if known else None
+    utils = moment.history.window(("util", gpu.index, None), moment.slot, MEAN_OVER)
+    return mean(util for util in utils if not math.isnan(util))
 
 
 class Overview:

@@ -45,7 +45,7 @@ def _picked(value: object, keys: Sequence[str]) -> dict[str, Any]:
 
 
 def _host(frame: Frame) -> dict[str, Any]:
-    on_gpus = [process for process in frame.processes if process.origin not in ("child", "python")]
+    on_gpus = [process for process in frame.processes if process.on_a_gpu]
     return _picked(frame, HOST_KEYS) | {
         "gpus": [_gpu(frame, gpu) for gpu in frame.gpus],
         "processes": [_process(process, use) for process in on_gpus for use in process.gpus or (None,)],

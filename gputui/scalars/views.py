@@ -41,7 +41,7 @@ def describe(store: Store, run: str, tag: str, view: View, until: float = math.i
         not_finite=len(points) - len(values),
         least=float(values.min()) if len(values) else "nan",
         greatest=float(values.max()) if len(values) else "nan",
-        rate=(last.step - first.step) / (last.time - first.time) if last.time > first.time + 1e-3 else None,
+        rate=last.rate_since(first),
     )
     if not view.dots:
         return series

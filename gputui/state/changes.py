@@ -32,9 +32,7 @@ def changes(before: Frame | None, frame: Frame, interval: float) -> Iterator[Eve
         for kind, text in _of_card((before and before.gpu(gpu.index)) or Gpu(gpu.index), gpu):
             yield Event(frame.host, frame.time, kind, f"GPU {gpu.index} {text}", gpu=gpu.index)
     if before and before.gpus and frame.gpus:
-        old, new = (
-            {p.identity: p for p in each.processes if p.origin not in ("child", "python")} for each in (before, frame)
-        )
+        old, new = ({p.identity: p for p in each.processes if p.on_a_gpu} for each in (before, frame))
         for kind, verb, have, lack in (("start", "started on", new, old), ("exit", "left", old, new)):
             for identity in sorted(have.keys() - lack.keys(), key=lambda identity: identity[0]):
                 process = have[identity]

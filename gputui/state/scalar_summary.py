@@ -34,7 +34,7 @@ class ScalarSummary:
             not_finite=series.not_finite + sum(not math.isfinite(value) for value in values),
             least=min(finite) if finite else "nan",
             greatest=max(finite) if finite else "nan",
-            rate=(last.step - first.step) / (last.time - first.time) if last.time > first.time + 1e-3 else None,
+            rate=last.rate_since(first),
         )
 
     @property

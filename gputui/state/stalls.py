@@ -11,7 +11,7 @@ BUSY_FROM = 90  # GPU-Util
 # One spinning block reads 0.8% SM activity. A stuck collective spins on up to a quarter of the cores, with no traffic.
 EMPTY_SM, SPINNING_SM, NO_TRAFFIC = 3, 30, 2
 EMPTY_POWER = 0.25  # of the limit, for cards without SM activity: a spinning H100 draws 17%
-WORKING_CPU = 20
+WORKING_CPU = 20  # percent of a core
 LONGEST_BACK_OFF = 3600.0
 
 _PROMPTS = ("prompt_for_code", "cmdloop", "raw_input", "interactive_console", "_input_request")

@@ -8,6 +8,7 @@ from gputui.events import ROUTINE, Event
 from gputui.findings import Finding
 from gputui.model import Frame, Gpu, Process
 from gputui.series import ScalarUpdate
+from gputui.state import averages
 from gputui.state.changes import is_gap
 from gputui.state.scalar_summary import ScalarSummary
 
@@ -50,11 +51,7 @@ class CardSummary:
         return sum(util * time for util, time in self.seconds_at.items()) / seconds if seconds else None
 
     def percentile(self, share: float) -> int | None:
-        left = share / 100 * self.seconds_at.total()
-        for util in sorted(self.seconds_at):
-            if (left := left - self.seconds_at[util]) <= 1e-9:
-                return util
-        return None
+        return averages.percentile(self.seconds_at, share)
 
     @property
     def idle_hours(self) -> float | None:
@@ -125,7 +122,7 @@ class Summary:
         for gpu in frame.gpus:
             self._add_card(frame.host, gpu, seconds, bucket)
         for process in frame.processes:
-            if process.origin not in ("child", "python"):
+            if process.on_a_gpu:
                 self._add_process(frame, process, seconds)
         if len(self.processes) > 2 * MOST_PROCESSES:
             longest = sorted(

@@ -8,7 +8,6 @@ import pytest
 from gputui.diagnose.engine import diagnose
 from gputui.diagnose.gathering import own_gpu_processes
 from gputui.diagnose.scene import Evidence
-from gputui.findings import NOT_FAULTS
 from gputui.model import Frame
 from gputui.recording.reader import Reader
 from gputui.render.findings import finding_lines
@@ -20,6 +19,7 @@ from tests.support import answer
 SAMPLES = Path(__file__).parents[1] / "samples/evidence"
 GPM = dict.fromkeys(("sm_active", "sm_occupancy", "tensor_active", "fp32_active", "dram_active"))
 NEED_NO_STACK = ("bandwidth-bound", "no-tensor-cores", "busy-but-empty", "memory-growth", "healthy")
+NOT_FAULTS = ("healthy", "unclear")
 every_job = pytest.mark.parametrize("path", sorted(SAMPLES.iterdir()), ids=lambda path: path.name.split(".")[0])
 
 

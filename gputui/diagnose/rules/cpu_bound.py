@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from gputui.diagnose.job import WORKING_CPU, Samples, named
+from gputui.diagnose.job import Samples, named
 from gputui.diagnose.rules.launch_bound import launching
 from gputui.diagnose.scene import Scene
 from gputui.findings import Finding
+from gputui.state.stalls import WORKING_CPU
 
 
 def find(scene: Scene) -> Iterator[Finding]:

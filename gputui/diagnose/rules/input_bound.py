@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from gputui.diagnose.job import Job, mean, named
+from gputui.diagnose.job import Job, named
 from gputui.diagnose.scene import Scene
 from gputui.findings import Finding
 from gputui.render import formats
+from gputui.state.averages import mean
 
 SATURATED = 70  # a worker's CPU below this means that it waits too, for storage or the network
 MOST_ADVISED = 8

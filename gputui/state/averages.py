@@ -1,0 +1,13 @@
+"""Averages of what was measured. Each is None where nothing was."""
+
+from collections.abc import Iterable, Mapping
+
+
+def mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return sum(known) / len(known) if known else None
+
+
+def percentile(weights: Mapping[int, float], share: float) -> int | None:
+    left = share / 100 * sum(weights.values())
+    return next((value for value in sorted(weights) if (left := left - weights[value]) <= 1e-9), None)
