@@ -54,11 +54,12 @@ def _subject(source: Source, frames: Sequence[Frame], pid: int) -> Subjects:
     on_gpus = [(frame, p) for frame in frames for p in frame.processes if p.gpus or p.origin == "device"]
     named = [(frame, each) for frame, p in on_gpus if p.pid == pid for each in (p, *gathering.ranks_under(frame, p))]
     chosen = named or [(frame, p) for frame, p in on_gpus if p.parent == pid]
-    listed = [(frame.host, Target.of(process)) for frame, process in chosen]
-    for frame in () if listed else frames[:-1]:
+    if chosen:
+        return [(frame.host, Target.of(process)) for frame, process in chosen]
+    for frame in frames[:-1]:
         with suppress(Failure):
             return [(frame.host, Target.of(source.ask(FindProcess(frame.host, pid))))]
-    return listed or [(frames[-1].host, Target.of(source.ask(FindProcess(frames[-1].host, pid))))]
+    return [(frames[-1].host, Target.of(source.ask(FindProcess(frames[-1].host, pid))))]
 
 
 def _watch(source: Source, subjects: Subjects, seconds: float) -> Evidence:

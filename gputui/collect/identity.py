@@ -38,7 +38,9 @@ def job_of(pid: int, environment: dict[str, str] | None = None) -> str | None:
     """The cgroup is readable for everyone's processes, but not every site puts jobs in one."""
     if job := job_in_cgroups(procfs.read(f"/proc/{pid}/cgroup") or b""):
         return job
-    return (environment or procfs.environment(pid) or {}).get("SLURM_JOB_ID", "")[:20] or None
+    if environment is None:
+        environment = procfs.environment(pid) or {}
+    return environment.get("SLURM_JOB_ID", "")[:20] or None
 
 
 def job_in_cgroups(listing: bytes, root: str = "/sys/fs/cgroup") -> str | None:

@@ -31,8 +31,9 @@ class Samples(Counter[Calls]):
         """The user's line under which most of them are."""
         return next((call for call, _ in self.lines.most_common(1)), None)
 
-    @property
+    @cached_property
     def lines(self) -> Counter[Call]:
+        """Counted once, since every rank is compared with every other. So add no sample after reading it."""
         lines: Counter[Call] = Counter()
         for calls, count in self.items():
             if call := users_call(calls):
@@ -191,11 +192,10 @@ class Job:
     def helpers(self) -> Samples:
         """Its workers and other threads, while they work or are in the user's code."""
         others = [found for found in self._threads if found[1] not in self._driver]
-        busy = self._samples(found for found in others if (found[1].cpu or 0) >= WORKING_CPU)
+        if busy := self._samples(found for found in others if (found[1].cpu or 0) >= WORKING_CPU):
+            return busy
         asleep = self._samples(others)
-        return busy or Samples(
-            {calls: n for calls, n in asleep.items() if calls[0].own and activity_of(calls) == "data"}
-        )
+        return Samples({calls: n for calls, n in asleep.items() if calls[0].own and activity_of(calls) == "data"})
 
     @cached_property
     def worker_cpus(self) -> list[float]:

@@ -81,20 +81,21 @@ def cluster_lines(cluster: Cluster, width: int) -> list[Line]:
     return [table.heading(), *table.lines(), *[[]] * bool(named), *named]
 
 
+def _partition_json(name: str, found: list[Pool]) -> dict[str, Any]:
+    return {
+        "name": name,
+        "gpus_total": sum(pool.total for pool in found),
+        "gpus_free": sum(pool.free for pool in found),
+        "models": [{"model": pool.model or None, "gpus_total": pool.total, "gpus_free": pool.free} for pool in found],
+    }
+
+
 def cluster_json(cluster: Cluster) -> dict[str, Any]:
     job_keys = ("id", "name", "state", "nodes", "gpus", "reason", "explanation", "partition", "qos", "starts", "ends")
-    partitions = []
-    for name in cluster.partitions():
-        models = [
-            {"model": p.model or None, "gpus_total": p.total, "gpus_free": p.free}
-            for p in pools(cluster)
-            if p.partition == name
-        ]
-        sums = {
-            key: sum(getattr(p, field) for p in pools(cluster) if p.partition == name)
-            for key, field in (("gpus_total", "total"), ("gpus_free", "free"))
-        }
-        partitions.append({"name": name, **sums, "models": models})
+    every_pool = pools(cluster)
+    partitions = [
+        _partition_json(name, [p for p in every_pool if p.partition == name]) for name in cluster.partitions()
+    ]
     nodes = [
         {"name": node.name, "state": node.state, "reason": node.reason, "partitions": node.partitions}
         | {"gpus_total": sum(node.gpus.values()), "gpus_free": sum(map(node.free, node.gpus))}
