@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from gputui.diagnose.activities import DEVICE_WAITS, Activity, activity_of, is_training, is_validating
@@ -71,7 +72,13 @@ class Job:
         unplaced = [GpuUse(gpu.index) for gpu in frame.gpus if gpu.memory_used] if process.origin == "device" else []
         for use in process.gpus or unplaced:
             if (gpu := frame.gpu(use.gpu)) and not gpu.error and not gpu.stale_since:
-                yield use, gpu
+                yield use, replace(gpu, util=self._utils[gpu.index]) if gpu.index in self._utils else gpu
+
+    @cached_property
+    def _utils(self) -> dict[int, int]:
+        """Over all the time in which stacks were sampled, where the frames saw only moments of it."""
+        loads = [load for profile in self.profiles for load in profile.loads]
+        return {load.gpu: round(mean(each.util for each in loads if each.gpu == load.gpu) or 0) for load in loads}
 
     @cached_property
     def loads(self) -> dict[int, float]:
@@ -266,6 +273,10 @@ class Job:
             return False
         # On a shared card a low share may be the neighbours' doing, so more is asked.
         return share >= (50 if self.shared else max(LEAST_SHARE, LEAST_PART * (100 - self.load)))
+
+    def idle_for(self, share: float) -> str:
+        """How much of that time its GPU waits: it first works off what was already launched."""
+        return f"{min(share, 100 - (self.load or 0)):.0f}% of the time"
 
     @cached_property
     def card_facts(self) -> str:

@@ -227,6 +227,23 @@ def test_the_command_on_a_real_process(gputui, machine, job, where):
     assert finding["location"].items() >= {"function": "__getitem__", "file": "train.py", "line": 4}.items()
 
 
+@pytest.mark.parametrize(
+    ("samples", "verdict"),
+    [([100, 100, 0, 0, 0] * 3, "input-bound"), ([0] * 4, "healthy"), ("!3", "healthy")],
+    ids=["all seen", "too few", "not supported"],
+)
+def test_steps_that_keep_time_with_the_frames_do_not_read_as_always_busy(gputui, machine, job, samples, verdict):
+    machine.run_on(1, {job(setup=DATASET, then="while True: __getitem__()").pid: GIB}, 100, 38)
+    machine.set(1, {"Samples.1": samples})
+    assert answer(gputui("why", "--json", "--duration", "2"))["findings"][0]["id"] == verdict
+
+
+def test_a_gpu_waits_no_longer_than_it_is_idle():
+    frames = watched([busy_gpu(0, util=40, sm_active=35.0)], [process(7, 0)])
+    (finding,) = diagnose(Evidence(frames, [stacks.profile({LOADING: 99}, pid=7)]))
+    assert finding.summary == "GPU 0 waits for data 60% of the time."
+
+
 def test_a_launcher_stands_for_its_ranks_and_what_is_not_python_is_said_to_be_so(gputui, machine, spawn):
     launcher = spawn("sh", "-c", "sleep 600 & echo $!; wait")
     rank = int(launcher.stdout.readline())

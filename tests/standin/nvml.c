@@ -175,7 +175,8 @@ int nvmlDeviceGetSamples(Device d, uint kind, u64 since, uint *type, uint *count
     if (out) charge("Samples");
     PEEK(d, "Samples", kind);
     *type = 1, *count = found;
-    for (uint i = 0; out && i < found; i++) out[2 * i] = 200000ULL * (i + 1), out[2 * i + 1] = n[i];
+    u64 now = milliseconds(CLOCK_REALTIME) * 1000;
+    for (uint i = 0; out && i < found; i++) out[2 * i] = now - 200000ULL * (found - 1 - i), out[2 * i + 1] = n[i];
     return OK;
 }
 

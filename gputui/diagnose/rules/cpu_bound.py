@@ -17,7 +17,7 @@ def find(scene: Scene) -> Iterator[Finding]:
         samples = Samples(job.doing("python", "launch") - launches + sleeps)
         if job.held_up_by(share := job.main.share(samples)):
             computes = (job.cpu or 0) >= WORKING_CPU
-            summary = f"{job.card} waits for other Python code {share:.0f}% of the time."
+            summary = f"{job.card} waits for other Python code {job.idle_for(share)}."
             fact = f"The main thread is in {named(samples.location)}, and the process at {job.cpu or 0:.0f}% CPU."
             advice = "Vectorize that code, move it to the GPU or a worker, or run it less often."
             yield job.finding(

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from gputui.diagnose.job import Job, named
 from gputui.diagnose.scene import Scene
 from gputui.findings import Finding
-from gputui.render import formats
 from gputui.state.averages import mean
 
 SATURATED = 70  # a worker's CPU below this means that it waits too, for storage or the network
@@ -19,7 +18,7 @@ def find(scene: Scene) -> Iterator[Finding]:
             location = (job.helpers if waits else job.doing("data")).location
             where, advice = _cause(job, named(location), waits)
             yield job.finding(
-                "input-bound", share, f"{job.card} waits for data {share:.0f}% of the time.", advice, location, [where]
+                "input-bound", share, f"{job.card} waits for data {job.idle_for(share)}.", advice, location, [where]
             )
 
 
@@ -32,8 +31,8 @@ def _cause(job: Job, place: str, in_helpers: bool) -> tuple[str, str]:
         who = "One thread" if in_helpers else "The main thread"
         where = f"{who} loads it, in {place}, with no worker process.{cores}"
     else:
-        verb = "is" if len(cpus) == 1 else "are"
-        where = f"Its {formats.counted(len(cpus), 'worker')} {verb} at {mean(cpus):.0f}% CPU, in {place}.{cores}"
+        workers = "one worker is" if len(cpus) == 1 else f"{len(cpus)} workers are"
+        where = f"Its {workers} at {mean(cpus):.0f}% CPU, in {place}.{cores}"
     if spare == 0:  # first, since workers that queue for a core also show little CPU
         return where, "Its cores are full. Ask for more (--cpus-per-task), or prepare the samples ahead of time."
     if cpus and (mean(cpus) or 0) < SATURATED:
@@ -41,7 +40,7 @@ def _cause(job: Job, place: str, in_helpers: bool) -> tuple[str, str]:
             where,
             f"The workers wait too. Copy the data to a faster disk, or try {_way_to_load(job, 2 * len(cpus))}.",
         )
-    return where, f"Load in parallel: try {_way_to_load(job, wanted)}."
+    return where, f"{'Add workers' if cpus else 'Load in parallel'}: try {_way_to_load(job, wanted)}."
 
 
 def _way_to_load(job: Job, workers: int) -> str:
