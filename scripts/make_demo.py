@@ -29,7 +29,7 @@ from gputui.wire.lines import Header
 
 GPUTUI = [sys.executable, "-m", "gputui"]
 JOB = Path(__file__).resolve().parent / "jobs/train.py"
-WELL_FED, STARVED = 32, 30  # seconds
+WELL_FED, STARVED = 32, 75  # seconds: the demo opens soon after the first, and leaves a minute to try the keys
 
 
 def scrubbed(frame: Frame) -> Frame:

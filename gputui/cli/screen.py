@@ -16,8 +16,8 @@ from gputui.config.themes import DEFAULT_THEME, load_theme
 from gputui.state.process_rows import Listing
 from gputui.ui.context import Context
 from gputui.ui.feed import Feed
-from gputui.ui.ink import Ink
 from gputui.ui.monitor import Monitor
+from gputui.ui.painter import Painter
 from gputui.ui.panels.panel import Panel
 from gputui.ui.start import color_system, open_screen
 
@@ -42,7 +42,7 @@ def run(arguments: Namespace, first_panel: Callable[[Context], Panel] | None = N
             monitor.context.warn(" ".join(warnings))
         if not ascii_only and isinstance(sys.stderr, io.TextIOWrapper):
             sys.stderr.reconfigure(encoding="utf-8", errors="replace")
-        return open_screen(monitor, Ink(colors, ascii_only), settings.mouse)
+        return open_screen(monitor, Painter(colors, color_system(), ascii_only), settings.mouse)
 
 
 def _demo() -> Feed:

@@ -16,6 +16,7 @@ class Shares:
         self._pids: set[int] = set()
         self._util = 0
         self._asked_at = 0.0
+        self._lagging = False
 
     def read(self, pids: set[int], util: int | None) -> dict[int, int]:
         """Has no entry for a process whose share is unknown."""
@@ -23,8 +24,11 @@ class Shares:
             return {}
         util = util or 0
         now = time.monotonic()
-        if pids != self._pids or abs(util - self._util) > UTIL_CHANGE or now - self._asked_at > LONGEST_REUSE:
+        changed = pids != self._pids or abs(util - self._util) > UTIL_CHANGE
+        if changed or self._lagging or now - self._asked_at > LONGEST_REUSE:
             self._shares = self._device.attempt("shares", lambda: self._ask(pids, util)) or {}
+            # Shares are over the last second, so just after a change they are still partly of the time before it.
+            self._lagging = changed and abs(sum(self._shares.values()) - util) > UTIL_CHANGE
             self._pids, self._util, self._asked_at = pids, util, now
         return self._shares
 

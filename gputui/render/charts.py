@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from gputui.render import formats
+from gputui.render import formats, trace
 from gputui.render.spans import Line, fit, side_by_side, spread
 from gputui.state.cuda_order import Unit
 from gputui.state.history import Moment, downsample
@@ -53,11 +53,8 @@ def chart(
     inner = canvas_width(width)
     spare = int(height > MIDDLE_MARK_FROM and height % 2)  # an odd number of rows has one at exactly half
     rows = height - 1 - spare
-    if any(sum(not math.isnan(value) for value in values) > 1 for _, values, _ in shown):
-        from gputui.render import plot
-
-        curves = [plot.Curve(range(len(values)), values, style) for _, values, style in shown]
-        canvas = plot.draw(curves, (0, max(len(shown[0][1]) - 1, 1)), (0, top), inner, rows)
+    if any(len(values) - sum(map(math.isnan, values)) > 1 for _, values, _ in shown):
+        canvas = trace.draw([(values, style) for _, values, style in shown], top, inner, rows)
     else:
         canvas = [[] for _ in range(rows)]
     legend: Line = [span for name, _, style in reversed(shown) for span in (("━ ", style), (name + "  ", ""))]

@@ -22,6 +22,8 @@ def value_span(value: Value, style: str = "", digits: int = 5) -> Span:
 
 def axis_label(value: float) -> str:
     """In at most seven cells."""
+    if 10**4 <= abs(value) < 10**6 - 1:
+        return f"{value:.0f}"
     return next(
         (
             text

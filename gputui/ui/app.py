@@ -3,16 +3,15 @@
 import asyncio
 import gc
 import traceback
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from rich.text import Text
 from textual import events
-from textual.app import App, ComposeResult
+from textual.app import App
 
 from gputui.ui import terminal
-from gputui.ui.canvas import Canvas
-from gputui.ui.ink import Ink
 from gputui.ui.monitor import Monitor
+from gputui.ui.painter import Painter
 from gputui.ui.start import ENDING_SIGNALS
 
 SHORTEST_REDRAW_GAP = 0.05
@@ -23,17 +22,16 @@ class Screen(App[None], inherit_bindings=False):
     ALLOW_SELECT = False
     TITLE = "gputui"
 
-    def __init__(self, monitor: Monitor, ink: Ink) -> None:
+    def __init__(self, monitor: Monitor, painter: Painter) -> None:
         super().__init__(driver_class=terminal.Driver, ansi_color=True)
         self._monitor = monitor
-        self._canvas = Canvas(ink)
-        self._draining = False
-
-    def compose(self) -> ComposeResult:
-        self._redraw()
-        yield self._canvas
+        self._painter = painter
+        self._resting_until = 0.0
+        self._drain_is_due = False
+        self._for_good = ExitStack()
 
     def on_load(self) -> None:
+        self._for_good.enter_context(self.batch_update())  # so that Textual paints nothing of its own
         for number in ENDING_SIGNALS:
             asyncio.get_running_loop().add_signal_handler(number, self._end, 128 + number)
         terminal.on_hang_up(self._monitor.close)
@@ -43,7 +41,7 @@ class Screen(App[None], inherit_bindings=False):
 
         def wake() -> None:
             with suppress(RuntimeError):  # the loop has closed
-                loop.call_soon_threadsafe(self._drain)
+                loop.call_soon_threadsafe(self._drain_soon)
 
         self._monitor.context.inbox.wake = wake
         self._monitor.context.copy = self.copy_to_clipboard
@@ -55,28 +53,32 @@ class Screen(App[None], inherit_bindings=False):
         terminal.exit_soon(status)
         self.exit(return_code=status)
 
-    def _drain(self) -> None:
+    def _drain_soon(self) -> None:
         """Results that come in a burst, as from many hosts, are drawn together."""
-        if self._draining:
+        loop = asyncio.get_running_loop()
+        if self._drain_is_due:
             return
+        if loop.time() >= self._resting_until:
+            self._drain()
+        else:
+            self._drain_is_due = True
+            loop.call_at(self._resting_until, self._drain)
+
+    def _drain(self) -> None:
+        self._drain_is_due = False
         try:
             if self._monitor.context.inbox.drain():
                 self._redraw()
-                self._draining = True
-                asyncio.get_running_loop().call_later(SHORTEST_REDRAW_GAP, self._drain_again)
+                self._resting_until = asyncio.get_running_loop().time() + SHORTEST_REDRAW_GAP
         except Exception as bug:
             self._handle_exception(bug)
-
-    def _drain_again(self) -> None:
-        self._draining = False
-        self._drain()
 
     def _redraw(self) -> None:
         width, height = self.size
         if self._monitor.finished:
             self.exit()
-        elif width and height:
-            self._canvas.show(self._monitor.draw(width, height), width)
+        elif width and height and self._driver and (changes := self._painter.paint(self._monitor.draw(width, height))):
+            self._driver.write(changes)
 
     async def on_event(self, event: events.Event) -> None:
         """Input goes straight to the monitor: there is no focus, and no widget to find."""
@@ -92,6 +94,8 @@ class Screen(App[None], inherit_bindings=False):
             monitor.wheel(1 if isinstance(event, events.MouseScrollDown) else -1)
         elif not isinstance(event, events.MouseEvent):
             await super().on_event(event)
+        if isinstance(event, events.Resize):
+            self._painter.forget()
         if isinstance(event, events.InputEvent | events.Paste | events.Resize):
             self._redraw()
 

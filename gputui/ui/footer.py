@@ -1,15 +1,17 @@
 """The bottom line: as many key hints as fit."""
 
+from functools import lru_cache
+
 from gputui.render.spans import Line, cells, spread
 from gputui.ui import keys
-from gputui.ui.panels.panel import Panel
 
 Hint = tuple[str, str]  # a key's name, and its word
+Scopes = tuple[str, ...]
 
 IN_A_REPLAY = [("space", "pause"), ("]", "seek"), ("w", "why"), ("d", "dump"), ("}", "event"), (">", "faster")]
 
 
-def _hints(scopes: tuple[str, ...], shadowing: tuple[str, ...] = ()) -> list[Hint]:
+def _hints(scopes: Scopes, shadowing: Scopes = ()) -> list[Hint]:
     offered = (key for scope in scopes for key in keys.KEYS[scope] if key.hint)
     return [(key.names[0], key.hint) for key in offered if not keys.bound(shadowing, key.names[0])]
 
@@ -18,14 +20,15 @@ def _width(hints: list[Hint]) -> int:
     return sum(cells(keys.key_label(name) + word) + 3 for name, word in hints)
 
 
+@lru_cache(maxsize=8)
 def footer(
-    panel: Panel | None, charts: Panel | None, lead: list[Hint], width: int
+    panel: Scopes | None, charts: Scopes, lead: tuple[Hint, ...], width: int
 ) -> tuple[Line, list[tuple[int, str]]]:
     """The line, and each hint's right edge with its key, for the mouse."""
-    if panel:
-        hints = [("escape", "back"), *_hints(panel.scopes), *_hints((keys.EVERYWHERE,), panel.scopes)]
+    if panel is None:
+        hints = [*lead, *_hints((keys.EVERYWHERE, *charts))]
     else:
-        hints = lead + _hints((keys.EVERYWHERE, *(charts.scopes if charts else ())))
+        hints = [("escape", "back"), *_hints(panel), *_hints((keys.EVERYWHERE,), panel)]
     hints = [hint for at, hint in enumerate(hints) if hint[0] not in dict(hints[:at])]
     last = [("?", "help"), ("q", "quit")]
     while hints and _width(hints + last) >= width:

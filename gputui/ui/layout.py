@@ -1,6 +1,7 @@
 """Shares the rows of the screen between cards, processes and the panel, and knows what is where."""
 
 from collections.abc import Callable
+from itertools import chain, repeat
 
 from gputui.render.charts import LEAST_HEIGHT
 from gputui.render.gpus import gpu_table
@@ -34,6 +35,8 @@ class Layout:
         self._gpu_window, self._process_window = Window(), Window()
         self._lines: list[Line] = []
         self._hits: dict[int, Callable[[int], Hit]] = {}
+        self._last: list[tuple[Line, Line]] = []  # as drawn, and as fitted
+        self._last_width = 0
 
     def hit(self, x: int, y: int) -> Hit | None:
         return self._hits[y](x) if y in self._hits else None
@@ -58,7 +61,17 @@ class Layout:
             panel, self.charts if charted else None, self._first_hints(demo, visiting), width, height
         )[-height:]
         body = (self._lines + [[]] * height)[: height - len(bottom)]
-        return [crop(line, width, pad=True) for line in body + bottom]
+        return self._fitted(body + bottom, width)
+
+    def _fitted(self, lines: list[Line], width: int) -> list[Line]:
+        """Most lines are as they were a tick ago."""
+        before = self._last if width == self._last_width else []
+        self._last = [
+            last if last and last[0] == line else (line, crop(line, width, pad=True))
+            for line, last in zip(lines, chain(before, repeat(None)), strict=False)
+        ]
+        self._last_width = width
+        return [fitted for _, fitted in self._last]
 
     def _draw_body(
         self, moment: Moment, cursor: Cursor, panel: Panel | None, demo: bool, width: int, height: int
@@ -159,7 +172,7 @@ class Layout:
         context = self._context
         if context.dialog:
             return [_bar(line, width) for line in context.dialog.draw(width)]
-        line, edges = footer(panel, charts, lead, width)
+        line, edges = footer(panel.scopes if panel else None, charts.scopes if charts else (), tuple(lead), width)
         self._hits[height - 1] = lambda x: ("key", next((name for edge, name in edges if x < edge), ""))
         notice = context.notice
         told = wrap(notice.text, width, notice.style)[:6] if notice and context.clock() < notice.until else []

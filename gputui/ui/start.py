@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 
 from rich.color import ColorSystem
 
-from gputui.ui.ink import Ink
 from gputui.ui.monitor import Monitor
+from gputui.ui.painter import Painter
 
 FIRST_FRAME_WAIT = 0.3
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
@@ -25,7 +25,7 @@ def color_system() -> ColorSystem:
     return ColorSystem.EIGHT_BIT if os.environ.get("TERM", "").endswith(("256color", "kitty")) else ColorSystem.STANDARD
 
 
-def open_screen(monitor: Monitor, ink: Ink, mouse: bool) -> int:
+def open_screen(monitor: Monitor, painter: Painter, mouse: bool) -> int:
     """Returns the exit status."""
     os.dup2(1, 2)  # Textual draws on standard error, wherever that was sent
     os.environ["TEXTUAL_DISABLE_KITTY_KEY"] = "1"  # such key reports outlive a dropped connection
@@ -33,12 +33,12 @@ def open_screen(monitor: Monitor, ink: Ink, mouse: bool) -> int:
         signal.signal(number, lambda caught, _: sys.exit(128 + caught))
     with _keys_kept():
         try:
-            _paint(monitor, ink)
+            _paint(monitor, painter)
             from gputui.ui.app import Screen
         except BaseException:
             _write(NORMAL_SCREEN + "\x1b[?25h")
             raise
-        screen = Screen(monitor, ink)
+        screen = Screen(monitor, painter)
         screen.run(mouse=mouse)
     return screen.return_code or 0
 
@@ -57,16 +57,14 @@ def _keys_kept() -> Iterator[None]:
             termios.tcsetattr(0, termios.TCSANOW, before)
 
 
-def _paint(monitor: Monitor, ink: Ink) -> None:
+def _paint(monitor: Monitor, painter: Painter) -> None:
     _write(ALTERNATE_SCREEN + "\x1b[?25l")
     inbox, arrived = monitor.context.inbox, threading.Event()
     inbox.wake = arrived.set
     if not inbox.drain() and arrived.wait(FIRST_FRAME_WAIT):
         inbox.drain()
     width, height = os.get_terminal_size()
-    rows = (ink.segments(line) for line in monitor.draw(width or 80, height or 24))
-    painted = ("".join(s.render(text, color_system=color_system()) for text, s, _ in row if s) for row in rows)
-    _write("".join(f"\x1b[{number}H{row}" for number, row in enumerate(painted, 1)) + "\x1b[H")
+    _write(painter.paint(monitor.draw(width or 80, height or 24)))
 
 
 def _write(text: str) -> None:

@@ -6,26 +6,54 @@ import select
 import signal
 import time
 from collections.abc import Callable
-from functools import partial
 
+from textual._xterm_parser import XTermParser
 from textual.drivers import linux_driver
 
 from gputui import background
 from gputui.ui.start import ALTERNATE_SCREEN
 
 GRACE = 1.0
+TICK = 0.1
 
 
 class Driver(linux_driver.LinuxDriver):
+    _first_frame_is_up = True
+    _interrupter: int | None = None
+
     def start_application_mode(self) -> None:
-        # A terminal in a legacy encoding sends bytes that are not UTF-8, on which Textual would end.
-        lenient = partial(codecs.getincrementaldecoder("utf-8"), errors="replace")
-        linux_driver.getincrementaldecoder = lambda _: lenient  # type: ignore[attr-defined]
+        self._interruption, self._interrupter = os.pipe()
         super().start_application_mode()  # type: ignore[no-untyped-call]
+        self._first_frame_is_up = False
 
     def write(self, data: str) -> None:
-        if data != ALTERNATE_SCREEN:  # it is already open, and would be wiped
+        if data != ALTERNATE_SCREEN or not self._first_frame_is_up:  # opening it again would wipe it
             super().write(data)
+
+    def run_input_thread(self) -> None:
+        """Textual's own wakes ten times a second, and ends on the bytes of a terminal in a legacy encoding."""
+        parser, decode = XTermParser(), codecs.getincrementaldecoder("utf-8")(errors="replace").decode
+        sources, typed_at = (self.fileno, self._interruption), 0.0
+        while True:
+            # Only time tells Esc from the start of another key's sequence.
+            ready = select.select(sources, (), (), TICK if time.monotonic() - typed_at < GRACE else None)[0]
+            typed = os.read(self.fileno, 4096) if self.fileno in ready else None
+            if typed == b"" or self._interruption in ready:
+                break
+            if typed:
+                typed_at = time.monotonic()
+            text = decode(typed or b"")
+            for message in (*(parser.feed(text) if text else ()), *parser.tick()):
+                self.process_message(message)
+        os.close(self._interruption)
+        time.sleep(TICK)  # reports that are still on their way are then dropped, and do not reach the shell
+
+    def disable_input(self) -> None:
+        if self._interrupter is not None:
+            self._disable_mouse_support()
+            os.close(self._interrupter)
+            self._interrupter = None
+        super().disable_input()
 
     def _enable_mouse_support(self) -> None:
         """Clicks and the wheel only: every movement would cross the network and wake the program."""

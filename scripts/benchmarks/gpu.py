@@ -15,6 +15,7 @@ SET_UP = f"import sys; sys.path.append({str(Path(__file__).parents[1] / 'jobs')!
 SET_UP += "model, inputs = common.mlp(64, 40), torch.randn(8, 64, device='cuda')\n"
 JOB = SET_UP + COUNTER.replace("sum(n * n for n in range(20000))", "model(inputs).sum().backward()")
 TURN = 2
+SETTLED = 15  # seconds after which no program has anything left to import
 
 
 def run(seconds: float) -> None:
@@ -32,7 +33,7 @@ def run(seconds: float) -> None:
             "nvidia-smi -l 1": ["nvidia-smi", "-l", "1"],
             "nvidia-smi -q -l 1": ["nvidia-smi", "-q", "-l", "1"],
         } | ({"nvtop": ["nvtop", "--delay", "10"]} if shutil.which("nvtop") else {})
-        usages = dict(zip(programs, watch(list(programs.values()), environment, seconds), strict=True))
+        usages = dict(zip(programs, watch(list(programs.values()), environment, seconds, SETTLED), strict=True))
         for name, usage in usages.items():
             show(f"{name}: CPU", usage.cpu, "%", peer=("gputui", usages["gputui"].cpu))
             show(f"{name}: memory", usage.memory, "MiB")

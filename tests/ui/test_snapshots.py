@@ -2,6 +2,7 @@ import pytest
 
 from gputui.config.themes import load_theme
 from gputui.render.glyphs import to_ascii
+from gputui.render.palette import look
 from gputui.requests import (
     DumpStacks,
     FindLogdirs,
@@ -14,7 +15,6 @@ from gputui.requests import (
     SampleStacks,
 )
 from gputui.series import Logdirs
-from gputui.ui.ink import Ink
 from tests import frames, scalars, stacks
 from tests.ui.rig import Rig
 
@@ -77,11 +77,12 @@ def test_ascii(snapshot):
 
 @pytest.mark.parametrize("theme", ["dark", "light", "colorblind", "16color", "no-color"])
 def test_theme(snapshot, theme):
-    ink = Ink({} if theme == "no-color" else load_theme(theme).colors, False)
+    colors = {} if theme == "no-color" else load_theme(theme).colors
     texts = {}
     for line in rig(frames.sick).monitor.draw(120, 40):
-        for text, style, _ in ink.segments(line):
-            texts.setdefault(str(style), {}).update(dict.fromkeys(text.split()[:1]))
+        for text, style in (span for span in line if span[0]):
+            ink, paper, effects = look(style, colors)
+            texts.setdefault(" ".join((*sorted(effects), ink, "on", paper)), {}).update(dict.fromkeys(text.split()[:1]))
     snapshot(f"theme-{theme}", "\n".join(f"{style}: {' '.join(list(words)[:8])}" for style, words in texts.items()))
 
 

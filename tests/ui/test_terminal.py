@@ -3,6 +3,7 @@
 import re
 import signal
 
+import psutil
 import pytest
 
 from tests.standin import GIB
@@ -95,10 +96,26 @@ def test_without_a_driver_it_says_why_lists_python_and_offers_the_demo(screen, m
     terminal.shows("DEMO", "H100")
 
 
-def test_demo(screen):
+def test_the_demo_answers_every_key(screen):
     terminal = ready(screen("--demo", size=(140, 60)), "DEMO", "train.py")
-    terminal.type("\r")
-    terminal.shows("Tensor cores")
+    answers = {"w": "input-bound", "d": "MainThread", "p": "OWN", "f": "▶all", "s": "▶train/loss", "n": "median kernel"}
+    for key, answer in (answers | {"\r": "Tensor cores"}).items():
+        terminal.type(key)
+        terminal.shows(answer)
+        assert "needs the live process" not in terminal.text
+        terminal.type("\x1b")
+        terminal.shows("History")
+
+
+def test_a_suspended_screen_gives_the_terminal_back_and_is_whole_again_when_continued(screen):
+    terminal = ready(screen(), "free")
+    terminal.process.send_signal(signal.SIGTSTP)
+    eventually(lambda: RESTORED in terminal.output and psutil.Process(terminal.process.pid).status() == "stopped")
+    seen = len(terminal.output)
+    terminal.process.send_signal(signal.SIGCONT)
+    eventually(lambda: re.search(rb"(?s)\[\?1049h.*driver 580.*quit", terminal.output[seen:]))
+    terminal.type("q")
+    assert terminal.status() == 0
 
 
 @pytest.mark.parametrize("controlling", [True, False], ids=["with SIGHUP", "without"])

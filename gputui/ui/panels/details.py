@@ -22,7 +22,7 @@ class DetailsPanel(ScrollingPanel):
         host, gpu, _, process = self.subject
         if gpu is not None:
             self._gpu.ask(ReadGpu(host, gpu, details.GROUPS))
-        if process:
+        if process and self.context.feed.live:
             self._process.ask(ReadProcess(host, Target.of(process)))
 
     def lines(self, moment: Moment, width: int) -> list[Line]:
