@@ -5,7 +5,7 @@ import time
 from gputui.collect import nvml
 from gputui.collect.device import Device
 
-LONGEST_REUSE = 9.5
+LONGEST_REUSE, SETTLING = 9.5, 1.5
 UTIL_CHANGE = 15  # points of GPU-Util that make the last answer misleading
 
 
@@ -15,8 +15,7 @@ class Shares:
         self._shares: dict[int, int] = {}
         self._pids: set[int] = set()
         self._util = 0
-        self._asked_at = 0.0
-        self._lagging = False
+        self._due = 0.0
 
     def read(self, pids: set[int], util: int | None) -> dict[int, int]:
         """Has no entry for a process whose share is unknown."""
@@ -25,11 +24,11 @@ class Shares:
         util = util or 0
         now = time.monotonic()
         changed = pids != self._pids or abs(util - self._util) > UTIL_CHANGE
-        if changed or self._lagging or now - self._asked_at > LONGEST_REUSE:
+        if changed or now >= self._due:
             self._shares = self._device.attempt("shares", lambda: self._ask(pids, util)) or {}
             # Shares are over the last second, so just after a change they are still partly of the time before it.
-            self._lagging = changed and abs(sum(self._shares.values()) - util) > UTIL_CHANGE
-            self._pids, self._util, self._asked_at = pids, util, now
+            lags = changed and abs(sum(self._shares.values()) - util) > UTIL_CHANGE
+            self._pids, self._util, self._due = pids, util, now + (SETTLING if lags else LONGEST_REUSE)
         return self._shares
 
     def _ask(self, pids: set[int], util: int) -> dict[int, int]:

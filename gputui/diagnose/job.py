@@ -87,7 +87,7 @@ class Job:
         for frame, process in self.seen:
             for use, gpu in self._uses(frame, process):
                 alone = self._crowds[gpu.index] <= 1
-                found.setdefault(gpu.index, []).append(gpu.util if alone else load_of(use, gpu))
+                found.setdefault(gpu.index, []).append(gpu.util if alone and gpu.util else load_of(use, gpu))
         return {index: load for index, loads in found.items() if (load := mean(loads)) is not None}
 
     @cached_property
