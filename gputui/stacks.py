@@ -75,12 +75,6 @@ class ThreadSamples:
 
 
 @dataclass(frozen=True, slots=True)
-class CardLoad:
-    gpu: int
-    util: float
-
-
-@dataclass(frozen=True, slots=True)
 class Profile:
     host: str
     time: float
@@ -94,7 +88,6 @@ class Profile:
     cores: int | None = None  # how many it may use
     idle_cores: float | None = None  # of those
     has_peers: bool = False  # it is known to be in a process group
-    loads: tuple[CardLoad, ...] = ()  # of its cards, over all of these seconds
 
     def __post_init__(self) -> None:
         stacks = [stack for thread in self.threads for stack in thread.stacks]

@@ -8,6 +8,7 @@ from gputui.collect.device import FOREVER, Device
 from gputui.collect.gpm import Gpm
 from gputui.collect.mig import Mig
 from gputui.collect.shares import Shares
+from gputui.collect.utilization import Utilization
 from gputui.collect.xids import XidWatch
 from gputui.model import LOST, Gpu, GpuUse
 
@@ -46,7 +47,8 @@ class Card:
         self.device = Device(None)
         self._gpm = Gpm(self.device)
         self._mig = Mig(self.device)
-        self._shares = Shares(self.device)
+        self._utilization = Utilization(self.device)
+        self._shares = Shares(self.device, self._utilization.doubt)
         self._xids = XidWatch(self.device)
 
     def read(self) -> CardReading:
@@ -79,7 +81,7 @@ class Card:
         rates = device.get("UtilizationRates")
         if memory_error and device.last_error:
             raise memory_error
-        util = rates.gpu if rates and rates.gpu <= 100 else None
+        util = self._utilization.over_the_tick(rates.gpu if rates and rates.gpu <= 100 else None)
         uses = self._uses(util) if mig is None else self._mig_uses()
         gpu = Gpu(
             index=identity.index,

@@ -1,18 +1,14 @@
 """Starts NVML and reads every card, each on a thread of its own, so that a sick card holds up no other."""
 
 import time
-from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
 
 from gputui import background
 from gputui.collect import nvml
 from gputui.collect.card import Card, CardReading
-from gputui.collect.readings import CardReadings
+from gputui.collect.readings import CardReadings, Readings
 from gputui.errors import Failure
 from gputui.model import NOT_RESPONDING, STARTING
-
-T = TypeVar("T")
 
 HUNG_AFTER = 2.0
 DETAILS_DEADLINE = 5.0
@@ -73,10 +69,10 @@ class WatchedCard:
         error = NOT_RESPONDING if self._task.age >= HUNG_AFTER else reading.gpu.error
         return reading._replace(gpu=replace(reading.gpu, error=error, stale_since=read_at))
 
-    def ask(self, question: Callable[[CardReadings], T]) -> T:
-        def read() -> T:
+    def details(self, groups: tuple[str, ...]) -> Readings:
+        def read() -> Readings:
             self._card.open()
-            return question(self._readings)
+            return self._readings.read(groups)
 
         silent = f"GPU {self._card.identity.index} is {NOT_RESPONDING}."
         if self._task and not self._task.wait() and self._task.age >= HUNG_AFTER:
@@ -128,10 +124,10 @@ class Driver:
         deadline = time.monotonic() + (HUNG_AFTER if patient else patience)
         return [card.finish(deadline) for card in self._cards]
 
-    def ask(self, index: int, question: Callable[[CardReadings], T]) -> T:
+    def details(self, index: int, groups: tuple[str, ...]) -> Readings:
         if index not in range(len(self._cards)):
             raise Failure(f"There is no GPU {index}.")
-        return self._cards[index].ask(question)
+        return self._cards[index].details(groups)
 
     def close(self) -> None:
         for card in self._cards:

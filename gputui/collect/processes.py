@@ -27,6 +27,7 @@ class Processes:
         self._users = background.Lookups(user_name)
         self._boot_time = procfs.start_time(0)  # kept, so that `started` does not wobble
         self._cpu_ticks: dict[tuple[int, int], int] = {}
+        self._start_ticks: dict[int, int | None] = {}
         self._counted_at = 0.0
         self._reads = 0
         self._reports = torch_memory.Reports()
@@ -46,7 +47,8 @@ class Processes:
         for pid, (origin, stat, minors) in sorted(members.items()):
             gpus = tuple(uses.get(pid) or _sole_card(minors, [card.gpu for card in cards]))
             if stat is None:
-                processes.append(Process(pid, origin=origin, gpus=gpus))
+                # The driver lists a process for a moment after it has left /proc, and it is still the same one.
+                processes.append(Process(pid, self._start_ticks.get(pid), origin, gpus=gpus))
                 continue
             key = (pid, stat.start_ticks)
             uid, command, rank, job, _, armed = identities.get(key) or Identity()
@@ -71,6 +73,7 @@ class Processes:
             )
             processes.append(process)
         self._cpu_ticks = {key: stat.cpu_ticks for key, stat in stats.items()}
+        self._start_ticks = {process.pid: process.start_ticks for process in processes}
         self._counted_at = counted_at
         self._reads += 1
         return tuple(processes)

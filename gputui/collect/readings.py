@@ -12,7 +12,6 @@ from gputui.requests import Reading
 Readings = dict[str, Reading]
 
 SELDOM = 10.0
-LEAST_SAMPLES, LATEST_FIRST_SAMPLE = 4, 1.0
 CLOCKS = {"graphics": 0, "sm": 1, "memory": 2, "video": 3}
 ENGINES = {"encoder": "Encoder", "decoder": "Decoder", "jpeg": "Jpg", "ofa": "Ofa"}
 SAMPLES = {"power": 0, "gpu": 1, "memory": 2, "encoder": 3, "decoder": 4, "sm": 5, "mclock": 6, "jpeg": 8, "ofa": 9}
@@ -86,18 +85,6 @@ class CardReadings:
                 readings |= _prefixed(group, self._groups[group]())
         return {key: value for key, value in readings.items() if value is not None}
 
-    def mean_utilization(self, start: float, end: float) -> float | None:
-        """From the driver's own samples, if they reach that far back.
-
-        A frame's utilization is only the last of these, a fifth of a second. Steps that keep time with the frames
-        then read as always busy or always idle.
-        """
-        found = self._driver_samples("gpu") or ()
-        within = [value for at, value in found if start < at <= end and value <= 100]
-        if len(within) < LEAST_SAMPLES or min(at for at, _ in found) > start + LATEST_FIRST_SAMPLE:
-            return None
-        return round(sum(within) / len(within), 1)
-
     def _field(self, field_id: int, scope: int = 0, keep: float = 0) -> float | None:
         return self._device.attempt((field_id, scope), lambda: nvml.field(self._device.handle, field_id, scope), keep)
 
@@ -132,12 +119,9 @@ class CardReadings:
             readings |= _prefixed(name, self._summary(name))
         return readings
 
-    def _driver_samples(self, name: str) -> list[tuple[float, float]] | None:
-        return self._device.attempt(("samples", name), lambda: nvml.samples(self._device.handle, SAMPLES[name]))
-
     def _summary(self, name: str) -> Readings:
         device, keys = self._device, "duration count max min mean"
-        found = self._driver_samples(name)
+        found = device.attempt(("samples", name), lambda: nvml.samples(device.handle, SAMPLES[name]))
         if not found:
             return dict.fromkeys(keys.split(), str(device.last_error) if device.last_error else None)
         times, values = zip(*found, strict=True)

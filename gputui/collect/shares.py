@@ -1,6 +1,7 @@
 """Each process's share of a card's time. The call is dear, so it is made when the answer may have changed."""
 
 import time
+from collections.abc import Callable
 
 from gputui.collect import nvml
 from gputui.collect.device import Device
@@ -10,8 +11,8 @@ UTIL_CHANGE = 15  # points of GPU-Util that make the last answer misleading
 
 
 class Shares:
-    def __init__(self, device: Device) -> None:
-        self._device = device
+    def __init__(self, device: Device, on_disagreement: Callable[[], None]) -> None:
+        self._device, self._on_disagreement = device, on_disagreement
         self._shares: dict[int, int] = {}
         self._pids: set[int] = set()
         self._util = 0
@@ -26,8 +27,11 @@ class Shares:
         changed = pids != self._pids or abs(util - self._util) > UTIL_CHANGE
         if changed or now >= self._due:
             self._shares = self._device.attempt("shares", lambda: self._ask(pids, util)) or {}
+            disagrees = abs(sum(self._shares.values()) - util) > UTIL_CHANGE
+            if disagrees:
+                self._on_disagreement()
             # Shares are over the last second, so just after a change they are still partly of the time before it.
-            lags = changed and abs(sum(self._shares.values()) - util) > UTIL_CHANGE
+            lags = changed and disagrees
             self._pids, self._util, self._due = pids, util, now + (SETTLING if lags else LONGEST_REUSE)
         return self._shares
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 from gputui.diagnose.activities import DEVICE_WAITS, Activity, activity_of, is_training, is_validating
@@ -72,13 +71,7 @@ class Job:
         unplaced = [GpuUse(gpu.index) for gpu in frame.gpus if gpu.memory_used] if process.origin == "device" else []
         for use in process.gpus or unplaced:
             if (gpu := frame.gpu(use.gpu)) and not gpu.error and not gpu.stale_since:
-                yield use, replace(gpu, util=self._utils[gpu.index]) if gpu.index in self._utils else gpu
-
-    @cached_property
-    def _utils(self) -> dict[int, int]:
-        """Over all the time in which stacks were sampled, where the frames saw only moments of it."""
-        loads = [load for profile in self.profiles for load in profile.loads]
-        return {load.gpu: round(mean(each.util for each in loads if each.gpu == load.gpu) or 0) for load in loads}
+                yield use, gpu
 
     @cached_property
     def loads(self) -> dict[int, float]:
@@ -87,7 +80,7 @@ class Job:
         for frame, process in self.seen:
             for use, gpu in self._uses(frame, process):
                 alone = self._crowds[gpu.index] <= 1
-                found.setdefault(gpu.index, []).append(gpu.util if alone and gpu.util else load_of(use, gpu))
+                found.setdefault(gpu.index, []).append(gpu.util if alone else load_of(use, gpu))
         return {index: load for index, loads in found.items() if (load := mean(loads)) is not None}
 
     @cached_property

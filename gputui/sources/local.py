@@ -4,14 +4,10 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from gputui.errors import Failure
 from gputui.model import Frame
 from gputui.requests import Answer, GpuDetails, ReadGpu, Request
-from gputui.stacks import CardLoad, Profile
 from gputui.ticks import ticks
 
 if TYPE_CHECKING:
@@ -90,18 +86,8 @@ class LocalSource:
 
     def _answer(self, request: Request[Any]) -> Any:
         if isinstance(request, ReadGpu):
-            readings = self._collector.driver.ask(request.gpu, lambda card: card.read(request.groups))
+            readings = self._collector.driver.details(request.gpu, request.groups)
             return GpuDetails(self.host, round(time.time(), 3), request.gpu, readings)
         from gputui.sources.local_requests import answer  # frames do without all that this imports
 
-        found = answer(request, self._recent)
-        return replace(found, loads=tuple(self._loads(found))) if isinstance(found, Profile) else found
-
-    def _loads(self, profile: Profile) -> Iterator[CardLoad]:
-        processes = self._latest.processes if self._latest else ()
-        start, end = profile.time - profile.seconds, profile.time
-        for gpu in sorted({use.gpu for process in processes if process.pid == profile.pid for use in process.gpus}):
-            with suppress(Failure):  # a sick card takes nothing from the stacks
-                util = self._collector.driver.ask(gpu, lambda card: card.mean_utilization(start, end))
-                if util is not None:
-                    yield CardLoad(gpu, util)
+        return answer(request, self._recent)

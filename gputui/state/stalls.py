@@ -34,8 +34,6 @@ def load_of(use: GpuUse, gpu: Gpu) -> int | None:
     """How much of the card's time is this process's, at most."""
     if gpu.error or gpu.stale_since:
         return None
-    if gpu.util == 0 and use.share and gpu.sm_active != 0:
-        return use.share  # utilization covers a fifth of a second, which can fall between two steps every time
     return gpu.util if use.share is None or gpu.util is None else min(use.share, gpu.util)
 
 

@@ -231,8 +231,8 @@ def test_the_command_on_a_real_process(gputui, machine, job, where):
 
 @pytest.mark.parametrize(
     ("samples", "verdict"),
-    [([100, 100, 0, 0, 0] * 3, "input-bound"), ([0] * 4, "healthy"), ("!3", "healthy")],
-    ids=["all seen", "too few", "not supported"],
+    [([0, 100] * 8, "input-bound"), ([100] * 16, "healthy"), ("!3", "healthy")],
+    ids=["uneven", "even", "not supported"],
 )
 def test_steps_that_keep_time_with_the_frames_do_not_read_as_always_busy(gputui, machine, job, samples, verdict):
     machine.run_on(1, {job(setup=DATASET, then="while True: __getitem__()").pid: GIB}, 100, 38)

@@ -103,6 +103,18 @@ def test_starts_exits_faults_and_suspended_time_are_events(recorder, machine, jo
         eventually(lambda kind=kind: messages(log, kind), lambda kind=kind: kind)
 
 
+def test_a_process_that_the_driver_lists_after_its_end_does_not_start_again(recorder, machine, job, log):
+    process = job()
+    machine.run_on(0, {process.pid: GIB})
+    recorder()
+    process.kill()
+    process.wait()
+    eventually(lambda: any("state" not in found for f in messages(log, "frame") for found in f["processes"]))
+    machine.set(0, Compute=())
+    eventually(lambda: messages(log, "exit"))
+    assert len(messages(log, "exit")) == 1 and not messages(log, "start")
+
+
 def test_run_records_for_as_long_as_the_job_and_keeps_its_status(gputui, log):
     childless = "import os, time; time.sleep(1); print(open(f'/proc/self/task/{os.getpid()}/children').read()); exit(7)"
     result = gputui("run", "--log", log, *FAST, "--", sys.executable, "-c", childless)

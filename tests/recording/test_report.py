@@ -99,11 +99,3 @@ def test_looks_at_a_stall_back_off():
                 looks.append(second - 1)
                 lulls.settle(lull, "stall", second)
     assert looks[:4] == [30, 60, 120, 240] and looks[-1] - looks[-2] == 3600
-
-
-@pytest.mark.parametrize(("sm_active", "lull"), [(31.0, False), (None, False), (0.0, True)])
-def test_readings_that_always_fall_between_two_steps_are_no_lull(sm_active, lull):
-    lulls = Lulls(30)
-    lulls.update(frame([busy_gpu(0)], [process(7, 0)]), 0)
-    lulls.update(frame([busy_gpu(0, util=0, sm_active=sm_active)], [process(7, 0)]), 1)
-    assert bool(lulls.current) is lull

@@ -71,7 +71,8 @@ def idle_card(index):
             f"{call}.{kind}": 2619 if kind == 2 else 1980 for call in ("ClockInfo", "MaxClockInfo") for kind in range(4)
         },
         **{f"Gpm.{metric}": 0 for metric in (2, 3, 5, 10, 12)},
-        **{f"Samples.{kind}": (0, 99, 30) for kind in (1, 2, 3, 4, 8, 9)},
+        "Samples.1": (0, 0, 0),
+        **{f"Samples.{kind}": (0, 99, 30) for kind in (2, 3, 4, 8, 9)},
         **{f"Samples.{kind}": "!6" for kind in (5, 6)},
         **{f"Field.{field}": 0 for field in (74, 76, 94, 195, 196, 269, 270, 271)},
         **{f"Field.{field}": 700_000 for field in (188, 189, 190, 192)},
