@@ -60,7 +60,8 @@ def _of_command(arguments: Namespace, stem: str) -> int:
         output.tell(str(failure))
         return job.wait() or 1
     finally:
-        job.wait()
+        if cause := job.cause_of_death():
+            output.tell(cause)
     return job.wait()
 
 

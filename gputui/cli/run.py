@@ -37,6 +37,8 @@ def _run_armed(arguments: Namespace) -> int:
     session, environment = arguments.nsys_session or new_session_name(), launch.with_hook(as_given())
     job = ArmedJob(configured_nsys(), session, arguments.job_command, environment, arguments.nsys_options)
     job.release()
+    if cause := job.cause_of_death():
+        output.tell(cause)
     return job.wait()
 
 

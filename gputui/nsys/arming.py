@@ -17,6 +17,7 @@ from gputui.nsys.program import DEADLINE, TRACE, Nsys, last_words
 from gputui.tools import launch
 
 FROM_THE_TERMINAL = (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGWINCH)
+CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE, signal.SIGKILL)
 
 
 def new_session_name() -> str:
@@ -99,3 +100,10 @@ class ArmedJob:
 
     def wait(self) -> int:
         return launch.exit_status(self._nsys)
+
+    def cause_of_death(self) -> str | None:
+        """What a shell would have said of a job that it started itself. nsys gives it only a status."""
+        status = self.wait()
+        if status - 128 not in CRASHES:
+            return None
+        return f"The job ended with status {status}, which stands for {signal.Signals(status - 128).name}."

@@ -104,6 +104,11 @@ def test_an_armed_job_is_captured_twice_and_gets_its_signals(gputui, armed, tmp_
     assert (process.wait(60), process.stdout.read(), psutil.pid_exists(pid)) == (128 + signal.SIGTERM, "", False)
 
 
+def test_an_armed_job_does_not_crash_in_silence(gputui, nsys):
+    result = gputui("run", "--nsys", "--", sys.executable, "-c", "import ctypes; ctypes.string_at(0)", patience=90)
+    assert result.returncode == 139 and "SIGSEGV" in result.stderr
+
+
 def test_a_second_capture_is_refused_and_killing_gputui_leaves_no_session_stuck(gputui, spawn, armed, nsys):
     _, pid = armed([nsys.path, "launch", "--trace=osrt", f"--session-new=plain{os.getpid()}"])
     first = spawn(*GPUTUI, "nsys", pid, "--duration", "10m")
