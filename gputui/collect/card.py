@@ -1,5 +1,6 @@
 """One card's part of a frame."""
 
+import time
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from gputui.collect.utilization import Utilization
 from gputui.collect.xids import XidWatch
 from gputui.model import LOST, Gpu, GpuUse
 
-SETTING_RECHECK = 30.0
+SETTING_RECHECK, LIST_RECHECK = 30.0, 2.5
 CLOCK_SM = 1
 CLOCK_REASONS = {
     0x1: "idle",
@@ -34,6 +35,7 @@ FAULTS = {
 }
 
 Uses = list[tuple[int, GpuUse]]  # with the PID as the driver gives it
+Listed = dict[int, tuple[int | None, str]]  # memory and kind, by PID
 
 
 class CardReading(NamedTuple):
@@ -50,6 +52,9 @@ class Card:
         self._utilization = Utilization(self.device)
         self._shares = Shares(self.device, self._utilization.doubt)
         self._xids = XidWatch(self.device)
+        self._listed: Listed | None = None
+        self._listed_with: int | None = None
+        self._list_due = 0.0
 
     def read(self) -> CardReading:
         try:
@@ -81,8 +86,11 @@ class Card:
         rates = device.get("UtilizationRates")
         if memory_error and device.last_error:
             raise memory_error
-        util = self._utilization.over_the_tick(rates.gpu if rates and rates.gpu <= 100 else None)
-        uses = self._uses(util) if mig is None else self._mig_uses()
+        activity = self._gpm.read()
+        util = self._utilization.over_the_tick(
+            rates.gpu if rates and rates.gpu <= 100 else None, activity.get("sm_active")
+        )
+        uses = self._uses(util, memory.used if memory and memory.total else None) if mig is None else self._mig_uses()
         gpu = Gpu(
             index=identity.index,
             uuid=identity.uuid,
@@ -102,12 +110,16 @@ class Card:
             lists_processes=uses is not None,
             mig=mig,
             xids=self._xids.read(),
-            **self._gpm.read(),
+            **activity,
         )
         return CardReading(gpu, uses or [])
 
-    def _uses(self, util: int | None) -> Uses | None:
-        listed = _list_processes(self.device)
+    def _uses(self, util: int | None, memory_used: int | None) -> Uses | None:
+        # A process that comes, goes or grows changes the card's memory, which is much cheaper to read.
+        listed, now = self._listed, time.monotonic()
+        if not listed or memory_used is None or memory_used != self._listed_with or now >= self._list_due:
+            listed = self._listed = _list_processes(self.device)
+            self._listed_with, self._list_due = memory_used, now + LIST_RECHECK
         if listed is None:
             return None
         shares = self._shares.read(set(listed), util)
@@ -126,8 +138,8 @@ class Card:
         ]
 
 
-def _list_processes(device: Device) -> dict[int, tuple[int | None, str]] | None:
-    """Memory and kind by PID, or None if the driver will not list compute processes."""
+def _list_processes(device: Device) -> Listed | None:
+    """None if the driver will not list compute processes."""
     compute = device.processes("Compute")
     if compute is None:
         return None

@@ -10,6 +10,7 @@ from gputui.collect import procfs
 from gputui.model import Origin
 
 RESCAN_AFTER = 5.0
+RELIST_AFTER = 2.5  # /proc has thousands of entries on a busy host
 MOST_CHILDREN = 1024
 PYTHON = re.compile(r"i?python|pypy|pt_|jupyter|torchrun|accelerate|deepspeed")
 # These open the GPU devices only to look at them.
@@ -28,11 +29,14 @@ class Census:
         self._known: dict[int, procfs.Stat] = {}  # as first seen, so that a tick reads only the new processes
         self._confirmed: set[tuple[int, int]] = set()
         self._found: dict[int, Member] = {}
-        self._rescan_at = 0.0
+        self._rescan_at = self._listing_due = 0.0
+        self._last_listed: set[int] = set()
 
     def take(self, listed: set[int], have_gpus: bool, unexplained: bool) -> dict[int, Member]:
         """`listed` is the driver's PIDs; `unexplained`, that the cards show use which that list does not cover."""
-        self._note_new_processes()
+        if listed != self._last_listed or time.monotonic() >= self._listing_due:
+            self._note_new_processes()
+            self._last_listed, self._listing_due = listed, time.monotonic() + RELIST_AFTER
         members = {pid: self._listed(pid) for pid in listed}
         self._confirmed = {(pid, member.stat.start_ticks) for pid, member in members.items() if member.stat}
         if not have_gpus:
@@ -62,7 +66,7 @@ class Census:
 
     def _search(self, origin: Origin) -> dict[int, Member]:
         if time.monotonic() >= self._rescan_at:
-            self._known = {pid: stat for pid in self._known if (stat := procfs.stat(pid))}
+            self._known = {pid: stat for pid in procfs.pids() if (stat := procfs.stat(pid))}
             self._found = dict(self._pythons() if origin == "python" else self._device_holders())
             self._rescan_at = time.monotonic() + RESCAN_AFTER
         return {

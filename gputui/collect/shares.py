@@ -27,12 +27,10 @@ class Shares:
         changed = pids != self._pids or abs(util - self._util) > UTIL_CHANGE
         if changed or now >= self._due:
             self._shares = self._device.attempt("shares", lambda: self._ask(pids, util)) or {}
-            disagrees = abs(sum(self._shares.values()) - util) > UTIL_CHANGE
-            if disagrees:
+            if abs(sum(self._shares.values()) - util) > UTIL_CHANGE:
                 self._on_disagreement()
             # Shares are over the last second, so just after a change they are still partly of the time before it.
-            lags = changed and disagrees
-            self._pids, self._util, self._due = pids, util, now + (SETTLING if lags else LONGEST_REUSE)
+            self._pids, self._util, self._due = pids, util, now + (SETTLING if changed else LONGEST_REUSE)
         return self._shares
 
     def _ask(self, pids: set[int], util: int) -> dict[int, int]:

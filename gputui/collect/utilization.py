@@ -24,13 +24,14 @@ class Utilization:
         """Something else has measured another load."""
         self._uneven = True
 
-    def over_the_tick(self, latest: int | None) -> int | None:
+    def over_the_tick(self, latest: int | None, sm_active: float | None = None) -> int | None:
+        """Over the same time, utilization cannot be below SM activity."""
         if latest is None:
             self._last = None
             return None
         now, util = time.time(), latest
         since, before = self._last or (now, latest)
-        self._uneven |= abs(latest - before) > NOTICEABLE
+        self._uneven |= abs(latest - before) > NOTICEABLE or (sm_active or 0) - latest > NOTICEABLE
         if self._uneven and now - since >= SHORTEST_TICK:
             values = self._samples_since(since)
             self._uneven = bool(values) and max(values) - min(values) > NOTICEABLE

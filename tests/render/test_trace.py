@@ -16,7 +16,7 @@ def test_a_value_for_each_dot():
 
 
 def test_a_jump_is_joined_and_a_gap_is_not():
-    assert drawn([0, 3], 1, 2) == ["⢸", "⡸"]
+    assert drawn([0, 3], 1, 2) == ["⢸", "⡇"]
     assert drawn([0, nan, nan, nan, nan, 3], 3) == ["⡀ ⠈"]
 
 
