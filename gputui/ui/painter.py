@@ -1,5 +1,6 @@
 """Turns lines into what the terminal needs to show them: the spans that changed, in a theme's colours."""
 
+import math
 from collections.abc import Mapping
 from functools import cache
 
@@ -10,6 +11,16 @@ from gputui.render.palette import EFFECTS, look
 from gputui.render.spans import Line, cells
 
 Placed = tuple[int, str, str]  # a span, after the column in which it starts
+
+
+@cache
+def _nearest(name: str, system: ColorSystem) -> Color:
+    """ssh seldom passes COLORTERM on, so 256 colours are common. Rich's own choice among them tints the greys."""
+    color = Color.parse(name)
+    if system != ColorSystem.EIGHT_BIT or (wanted := color.triplet) is None:
+        return color.downgrade(system)
+    fixed = map(Color.from_ansi, range(16, 256))  # the first 16 are the user's to change
+    return min(fixed, key=lambda found: math.dist(found.get_truecolor(), wanted))
 
 
 class Painter:
@@ -51,5 +62,5 @@ class Painter:
         codes += sorted(EFFECTS[effect] for effect in new.effects if old is None or effect not in old.effects)
         for is_ink, was, color in ((True, old and old.ink, new.ink), (False, old and old.paper, new.paper)):
             if color != (was or "default"):
-                codes += Color.parse(color).downgrade(self._system).get_ansi_codes(foreground=is_ink)
+                codes += _nearest(color, self._system).get_ansi_codes(foreground=is_ink)
         return f"\x1b[{';'.join(map(str, codes))}m" if codes else ""

@@ -46,3 +46,8 @@ def test_only_what_changed_is_sent_until_it_is_told_to_forget():
     assert sixteen.paint([[("GPU ", ""), ("98%", "util")]]) == ""
     sixteen.forget()
     assert "GPU" in sixteen.paint([[("GPU ", ""), ("98%", "util")]])
+
+
+def test_with_256_colours_the_bar_is_a_grey_that_differs_from_the_background():
+    bar, body, *_ = shown(painter("dark", ColorSystem.EIGHT_BIT).paint([[("a", "on_bar"), ("b", "")]]))[0]
+    assert (bar.bg, body.bg) == ("262626", "121212")
