@@ -90,7 +90,8 @@ class Card:
         util = self._utilization.over_the_tick(
             rates.gpu if rates and rates.gpu <= 100 else None, activity.get("sm_active")
         )
-        uses = self._uses(util, memory.used if memory and memory.total else None) if mig is None else self._mig_uses()
+        memory_used = memory.used if memory and memory.total else None
+        uses = self._uses(util, memory_used) if mig is None else self._mig_uses()
         gpu = Gpu(
             index=identity.index,
             uuid=identity.uuid,
@@ -98,7 +99,7 @@ class Card:
             bus_id=identity.bus_id,
             minor=identity.minor,
             util=util,
-            memory_used=memory.used if memory and memory.total else None,
+            memory_used=memory_used,
             memory_total=(memory and memory.total) or None,
             memory_reserved=memory.reserved if memory else None,
             temperature=device.get("Temperature", 0),

@@ -34,18 +34,22 @@ class Census:
 
     def take(self, listed: set[int], have_gpus: bool, unexplained: bool) -> dict[int, Member]:
         """`listed` is the driver's PIDs; `unexplained`, that the cards show use which that list does not cover."""
-        if listed != self._last_listed or time.monotonic() >= self._listing_due:
-            self._note_new_processes()
-            self._last_listed, self._listing_due = listed, time.monotonic() + RELIST_AFTER
         members = {pid: self._listed(pid) for pid in listed}
         self._confirmed = {(pid, member.stat.start_ticks) for pid, member in members.items() if member.stat}
+        sought: Origin | None = None
         if not have_gpus:
-            found = self._search("python")
+            sought = "python"
         elif not self.trusts_driver_pids and (unexplained or any(m.origin == "outside" for m in members.values())):
-            found = self._search("device")
-        else:
-            found = {}
-        members = found | members
+            sought = "device"
+        now = time.monotonic()
+        rescan = sought is not None and now >= self._rescan_at
+        if rescan:
+            self._known.clear()  # a process may have become another program since it was first seen
+        if rescan or listed != self._last_listed or now >= self._listing_due:
+            self._note_new_processes()
+            self._last_listed, self._listing_due = listed, time.monotonic() + RELIST_AFTER
+        if sought:
+            members = self._search(sought, rescan) | members
         return self._children(members) | members
 
     def _note_new_processes(self) -> None:
@@ -64,9 +68,8 @@ class Census:
             return Member("driver", stat)
         return Member("outside")
 
-    def _search(self, origin: Origin) -> dict[int, Member]:
-        if time.monotonic() >= self._rescan_at:
-            self._known = {pid: stat for pid in procfs.pids() if (stat := procfs.stat(pid))}
+    def _search(self, origin: Origin, rescan: bool) -> dict[int, Member]:
+        if rescan:
             self._found = dict(self._pythons() if origin == "python" else self._device_holders())
             self._rescan_at = time.monotonic() + RESCAN_AFTER
         return {

@@ -41,20 +41,25 @@ def quotas(listing: bytes, root: str = CGROUPS) -> Iterator[Quota]:
                 yield Quota(int(words[0]) / int(words[1]), folder)
 
 
-class Cores:
+class Allowance:
     def __init__(self, pid: int) -> None:
         try:
             self._allowed = os.sched_getaffinity(pid)
         except OSError:
             self._allowed = set()
         self._quota = min(quotas(procfs.read(f"/proc/{pid}/cgroup") or b""), default=None)
-        self._start = time.monotonic()
-        self._ticks = self._idle_and_all_ticks()
-        self._used = self._quota.used_seconds() if self._quota else None
 
     @property
     def count(self) -> int | None:
         return min(len(self._allowed), math.ceil(self._quota.cores) if self._quota else len(self._allowed)) or None
+
+
+class Cores(Allowance):
+    def __init__(self, pid: int) -> None:
+        super().__init__(pid)
+        self._start = time.monotonic()
+        self._ticks = self._idle_and_all_ticks()
+        self._used = self._quota.used_seconds() if self._quota else None
 
     def idle(self) -> float | None:
         """On average since this was made, whoever used the rest: the other ranks, or another user."""

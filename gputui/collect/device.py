@@ -9,6 +9,7 @@ from gputui.collect import nvml
 T = TypeVar("T")
 
 FOREVER = float("inf")
+SAMPLES = {"power": 0, "gpu": 1, "memory": 2, "encoder": 3, "decoder": 4, "sm": 5, "mclock": 6, "jpeg": 8, "ofa": 9}
 
 
 class Device:
@@ -55,6 +56,9 @@ class Device:
 
     def processes(self, kind: str) -> list[nvml.ListedProcess] | None:
         return self.attempt(kind, lambda: nvml.processes(self.handle, kind))
+
+    def samples(self, name: str) -> list[tuple[float, float]] | None:
+        return self.attempt(("samples", name), lambda: nvml.samples(self.handle, SAMPLES[name]))
 
     def forget(self) -> None:
         self._unsupported.clear()

@@ -14,7 +14,6 @@ Readings = dict[str, Reading]
 SELDOM = 10.0
 CLOCKS = {"graphics": 0, "sm": 1, "memory": 2, "video": 3}
 ENGINES = {"encoder": "Encoder", "decoder": "Decoder", "jpeg": "Jpg", "ofa": "Ofa"}
-SAMPLES = {"power": 0, "gpu": 1, "memory": 2, "encoder": 3, "decoder": 4, "sm": 5, "mclock": 6, "jpeg": 8, "ofa": 9}
 THRESHOLDS = {"shutdown": 0, "slowdown": 1, "memory_max": 2, "max": 3, "target": 5}
 POWER_SCOPES = {"gpu": 0, "module": 1, "memory": 2}
 ALL_LINKS = 2**32 - 1
@@ -121,7 +120,7 @@ class CardReadings:
 
     def _summary(self, name: str) -> Readings:
         device, keys = self._device, "duration count max min mean"
-        found = device.attempt(("samples", name), lambda: nvml.samples(device.handle, SAMPLES[name]))
+        found = device.samples(name)
         if not found:
             return dict.fromkeys(keys.split(), str(device.last_error) if device.last_error else None)
         times, values = zip(*found, strict=True)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from gputui.collect import procfs
-from gputui.collect.cores import Cores
+from gputui.collect.cores import Allowance
 from gputui.errors import Failure
 from gputui.masking import mask_variable
 from gputui.model import Process
@@ -85,7 +85,7 @@ def read_details(target: Target) -> ProcessDetails:
         cwd=ask(psutil.Process.cwd),
         executable=ask(psutil.Process.exe),
         threads=ask(psutil.Process.num_threads),
-        cores=Cores(target.pid).count,
+        cores=Allowance(target.pid).count,
         cuda_variables={name: environment[name] for name in CUDA_VARIABLES if name in environment}
         if environment
         else None,

@@ -6,10 +6,8 @@ always idle. Its buffer holds the fifths between, but is dear to read, so it is 
 
 import time
 
-from gputui.collect import nvml
 from gputui.collect.device import Device
 
-GPU_SAMPLES = 1
 SHORTEST_TICK = 0.4  # two samples
 NOTICEABLE = 15  # points
 
@@ -33,13 +31,9 @@ class Utilization:
         since, before = self._last or (now, latest)
         self._uneven |= abs(latest - before) > NOTICEABLE or (sm_active or 0) - latest > NOTICEABLE
         if self._uneven and now - since >= SHORTEST_TICK:
-            values = self._samples_since(since)
+            values = [value for at, value in self._device.samples("gpu") or () if at > since and value <= 100]
             self._uneven = bool(values) and max(values) - min(values) > NOTICEABLE
             if self._uneven:
                 util = round(sum(values) / len(values))
         self._last = (now, util)
         return util
-
-    def _samples_since(self, since: float) -> list[float]:
-        found = self._device.attempt("utilization samples", lambda: nvml.samples(self._device.handle, GPU_SAMPLES))
-        return [value for at, value in found or () if at > since and value <= 100]

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 
 from rich.color import Color, ColorSystem
+from rich.color_triplet import ColorTriplet
 
 from gputui.render.glyphs import to_ascii
 from gputui.render.palette import EFFECTS, look
@@ -14,13 +15,18 @@ Placed = tuple[int, str, str]  # a span, after the column in which it starts
 
 
 @cache
+def _fixed_colors() -> dict[ColorTriplet, Color]:
+    """Of the 256, the first 16 are the user's to change."""
+    return {color.get_truecolor(): color for color in map(Color.from_ansi, range(16, 256))}
+
+
+@cache
 def _nearest(name: str, system: ColorSystem) -> Color:
     """ssh seldom passes COLORTERM on, so 256 colours are common. Rich's own choice among them tints the greys."""
     color = Color.parse(name)
     if system != ColorSystem.EIGHT_BIT or (wanted := color.triplet) is None:
         return color.downgrade(system)
-    fixed = map(Color.from_ansi, range(16, 256))  # the first 16 are the user's to change
-    return min(fixed, key=lambda found: math.dist(found.get_truecolor(), wanted))
+    return _fixed_colors()[min(_fixed_colors(), key=partial(math.dist, wanted))]
 
 
 class Painter:

@@ -50,7 +50,6 @@ class Driver(linux_driver.LinuxDriver):
 
     def disable_input(self) -> None:
         if self._interrupter is not None:
-            self._disable_mouse_support()
             os.close(self._interrupter)
             self._interrupter = None
         super().disable_input()

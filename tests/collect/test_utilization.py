@@ -12,7 +12,7 @@ def ticks(monkeypatch, fifths, doubt_at=None, sm_active=lambda second: None):
         reads.append(clock.now)
         return [(at / 5, value) for at, value in enumerate(fifths[: 5 * clock.now], 1)]
 
-    utilization, given = Utilization(SimpleNamespace(attempt=buffer)), []
+    utilization, given = Utilization(SimpleNamespace(samples=buffer)), []
     for clock.now in range(1, len(fifths) // 5 + 1):
         if clock.now == doubt_at:
             utilization.doubt()

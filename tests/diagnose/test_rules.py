@@ -109,9 +109,7 @@ def test_phases_are_no_faults(stack, says):
 
 def test_an_idle_notebook_only_holds_memory():
     kernel = (library("select", "selectors.py"), library("start", "ipykernel/kernelapp.py"))
-    assert ids(watched([busy_gpu(0, util=0, sm_active=0.0)], [process(7, 0, cpu=0)]), {kernel: 99}, 0) == [
-        "idle-holder"
-    ]
+    assert ids(watched([busy_gpu(0, util=0)], [process(7, 0, cpu=0)]), {kernel: 99}, 0) == ["idle-holder"]
 
 
 @pytest.mark.parametrize(
@@ -137,7 +135,7 @@ def test_a_neighbours_work_is_not_this_jobs():
 
 
 def test_memory_on_cards_that_it_does_not_use():
-    findings = diagnose(Evidence(watched([busy_gpu(0), busy_gpu(1, util=0, sm_active=0.0)], [process(7, 0, 1)])))
+    findings = diagnose(Evidence(watched([busy_gpu(0), busy_gpu(1, util=0)], [process(7, 0, 1)])))
     assert [(finding.id, finding.gpus) for finding in findings] == [("idle-holder", (1,))]
 
 
@@ -181,7 +179,7 @@ def test_words_appear_by_themselves_and_do_not_flicker():
         seen += [flags.words] * (not seen or seen[-1] != flags.words)
     assert seen == [{}, {(None, 0): "throttled"}, {}]
     quiet = process(8, 1, cpu=0, uid=5)
-    rig = Rig(*watched([busy_gpu(0, sm_active=0.8), busy_gpu(1, util=0, sm_active=0.0)], [process(7, 0), quiet], 40))
+    rig = Rig(*watched([busy_gpu(0, sm_active=0.8), busy_gpu(1, util=0)], [process(7, 0), quiet], 40))
     assert "empty" in rig.text() and "idle python" in rig.text() and not rig.asked(SampleStacks)
 
 
