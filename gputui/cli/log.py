@@ -7,6 +7,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from contextlib import closing
 
+from gputui import background
 from gputui.cli import output
 from gputui.cli.targets import open_source
 from gputui.config.settings import load_settings
@@ -53,9 +54,9 @@ def run(arguments: Namespace, began: Callable[[Callable[[], None]], None] | None
 
 
 def _end_on_signals(end: Callable[[], None]) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGXCPU):
-        signal.signal(number, lambda *_: end())
+    ending = [signal.SIGINT, signal.SIGTERM, signal.SIGXCPU]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
-        signal.signal(signal.SIGHUP, lambda *_: end())
+        ending.append(signal.SIGHUP)
+    background.on_signals(ending, end)
     for number in (signal.SIGUSR1, signal.SIGUSR2):  # Slurm's calls for a checkpoint are for the job
         signal.signal(number, signal.SIG_IGN)

@@ -6,6 +6,7 @@ import select
 import signal
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from textual._xterm_parser import XTermParser
 from textual.drivers import linux_driver
@@ -22,13 +23,37 @@ class Driver(linux_driver.LinuxDriver):
     _interrupter: int | None = None
 
     def start_application_mode(self) -> None:
-        self._interruption, self._interrupter = os.pipe()
+        if self._interrupter is None:  # a start in the background gives up, and leaves its pipe for the next
+            self._interruption, self._interrupter = os.pipe()
         super().start_application_mode()  # type: ignore[no-untyped-call]
         self._first_frame_is_up = False
 
+    @property
+    def _has_terminal(self) -> bool:
+        return self._writer_thread is not None and self._writer_thread.is_alive()
+
     def write(self, data: str) -> None:
-        if data != ALTERNATE_SCREEN or not self._first_frame_is_up:  # opening it again would wipe it
+        would_wipe = data == ALTERNATE_SCREEN and self._first_frame_is_up
+        if self._has_terminal and not would_wipe:
             super().write(data)
+
+    def _sigtstp_application(self, *_: object) -> None:
+        self._outside_the_handler(lambda: os.kill(os.getpid(), signal.SIGSTOP))
+
+    def _sigcont_application(self, *_: object) -> None:
+        self._outside_the_handler(self.resume_application_mode)
+
+    def _outside_the_handler(self, then: Callable[[], None]) -> None:
+        """Gives the terminal back, if it is held, and goes on. Textual's handlers deadlock on an interrupted write."""
+
+        def hand_over() -> None:
+            if self._app.is_running and self._app.return_code is None:
+                if self._has_terminal:
+                    self.suspend_application_mode()
+                then()
+
+        with suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(hand_over)
 
     def run_input_thread(self) -> None:
         """Textual's own wakes ten times a second, and ends on the bytes of a terminal in a legacy encoding."""

@@ -10,11 +10,22 @@ from tests.standin import GIB
 from tests.terminal import eventually
 
 RESTORED = b"\x1b[?1049l"
+SUSPEND_IN_A_WRITE = """
+import queue, signal
+
+def put_with_the_lock_held(self, text, put=queue.Queue._put):
+    if text == "\\x1b[?2004h":
+        queue.Queue._put = put
+        signal.raise_signal(signal.SIGTSTP)
+    put(self, text)
+
+queue.Queue._put = put_with_the_lock_held
+"""
 
 
 def ready(terminal, *texts):
     terminal.shows(*texts)
-    eventually(lambda: b"\x1b[?2004h" in terminal.output)  # the last of Textual's set-up
+    eventually(lambda: b"\x1b[?2004h" in terminal.output)  # near the end of Textual's set-up
     return terminal
 
 
@@ -107,15 +118,37 @@ def test_the_demo_answers_every_key(screen):
         terminal.shows("History")
 
 
+def is_stopped(terminal):
+    return psutil.Process(terminal.process.pid).status() == psutil.STATUS_STOPPED
+
+
+def continue_and_quit(terminal):
+    seen = len(terminal.output)
+    terminal.process.send_signal(signal.SIGCONT)
+    eventually(lambda: re.search(rb"(?s)\[\?1049h.*driver 580.*quit", terminal.output[seen:]), lambda: terminal.text)
+    terminal.type("q")
+    assert terminal.status() == 0
+
+
 def test_a_suspended_screen_gives_the_terminal_back_and_is_whole_again_when_continued(screen):
     terminal = ready(screen(), "free")
     terminal.process.send_signal(signal.SIGTSTP)
-    eventually(lambda: RESTORED in terminal.output and psutil.Process(terminal.process.pid).status() == "stopped")
-    seen = len(terminal.output)
-    terminal.process.send_signal(signal.SIGCONT)
-    eventually(lambda: re.search(rb"(?s)\[\?1049h.*driver 580.*quit", terminal.output[seen:]))
-    terminal.type("q")
-    assert terminal.status() == 0
+    eventually(lambda: RESTORED in terminal.output and is_stopped(terminal))
+    continue_and_quit(terminal)
+
+
+def test_a_screen_can_be_suspended_in_the_middle_of_a_write(screen, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(SUSPEND_IN_A_WRITE)
+    terminal = screen(PYTHONPATH=str(tmp_path))
+    eventually(lambda: RESTORED in terminal.output and is_stopped(terminal))
+    continue_and_quit(terminal)
+
+
+def test_a_screen_stopped_without_warning_is_whole_again_when_continued(screen):
+    terminal = ready(screen(), "free")
+    terminal.process.send_signal(signal.SIGSTOP)
+    eventually(lambda: is_stopped(terminal))
+    continue_and_quit(terminal)
 
 
 @pytest.mark.parametrize("controlling", [True, False], ids=["with SIGHUP", "without"])
