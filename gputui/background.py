@@ -1,6 +1,5 @@
 """Runs calls that may never return on daemon threads, so that callers keep their deadlines and can exit."""
 
-import signal
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -67,13 +66,6 @@ class Worker:
     def _serve(self) -> None:
         while task := self._tasks.get():
             task.run()
-
-
-def on_signals(numbers: Iterable[int], action: Callable[[], object]) -> None:
-    """`action` runs on a thread: a handler may have interrupted the holder of a lock that it needs, as an Event's."""
-    worker = Worker("signals")
-    for number in numbers:
-        signal.signal(number, lambda *_: worker.submit(action))
 
 
 class Lookups(Generic[Key, T]):

@@ -12,7 +12,7 @@ from argparse import Namespace
 from functools import partial
 from typing import Any, NoReturn
 
-from gputui import __version__, background
+from gputui import __version__, background, signals
 from gputui.collect import identity
 from gputui.errors import Failure
 from gputui.remote import protocol
@@ -88,8 +88,7 @@ class Agent:
 
 
 def run(arguments: Namespace) -> int:
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
-        signal.signal(number, _leave)
+    signals.handle((signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT), _leave)
     for number in (signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGXCPU):  # Slurm signals every step
         signal.signal(number, lambda *_: None)
     agent = Agent(LocalSource(arguments.interval or 1.0, arguments.name))

@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from contextlib import closing
 
-from gputui import background
+from gputui import signals
 from gputui.cli import output
 from gputui.cli.targets import open_source
 from gputui.config.settings import load_settings
@@ -57,6 +57,6 @@ def _end_on_signals(end: Callable[[], None]) -> None:
     ending = [signal.SIGINT, signal.SIGTERM, signal.SIGXCPU]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
         ending.append(signal.SIGHUP)
-    background.on_signals(ending, end)
+    signals.handle(ending, lambda _: end())
     for number in (signal.SIGUSR1, signal.SIGUSR2):  # Slurm's calls for a checkpoint are for the job
         signal.signal(number, signal.SIG_IGN)

@@ -6,7 +6,7 @@ import signal
 import time
 from argparse import Namespace
 
-from gputui import background, files
+from gputui import files, signals
 from gputui.cli import output
 from gputui.cli.stats import print_summary
 from gputui.collect import targets
@@ -34,7 +34,7 @@ def _of_process(arguments: Namespace, stem: str) -> int:
     if at_launch:
         raise UsageError(f"nsys takes {at_launch[0]} only when a job starts. Give it to `gputui run --nsys`.")
     running = RunningCapture(nsys, session, stem, arguments.delay, arguments.duration or DEFAULT_SECONDS, options)
-    background.on_signals([signal.SIGINT], running.end)
+    signals.handle([signal.SIGINT], lambda _: running.end())
     with output.progress() as show:
         while not running.task.wait(0.2):
             show(capture.progress(running.state, time.time()))

@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 
-from gputui import background
+from gputui import background, signals
 from gputui.cli import output
 from gputui.collect import driver, nvml
 from gputui.errors import Failure, UsageError
@@ -32,7 +32,7 @@ def run(arguments: Namespace) -> int:
         raise UsageError(f"-d {unknown[0]}: no such section. The sections are {', '.join(SECTIONS).upper()}.")
     interval = arguments.loop_ms / 1000 if arguments.loop_ms else arguments.loop
     stop = threading.Event()
-    background.on_signals([signal.SIGTERM], stop.set)
+    signals.handle([signal.SIGTERM], lambda _: stop.set())
     with closing(LocalSource()) as source:
         reports = (_report(source, arguments.ids, sections) for _ in ticks(max(interval or 0, SHORTEST_INTERVAL), stop))
         first = next(reports)  # before the file is opened, so that a bad -i leaves it as it was

@@ -8,7 +8,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from contextlib import closing
 
-from gputui import background
+from gputui import signals
 from gputui.cli import output
 from gputui.environment import as_given
 from gputui.errors import Failure
@@ -26,7 +26,7 @@ RETRY_AFTER = 0.05
 def sample_and_deliver(arguments: Namespace, seconds: float | None, deliver: Callable[[Tally, int], None]) -> int:
     """Ctrl-C ends the sampling and keeps the samples."""
     stop = threading.Event()
-    background.on_signals((signal.SIGINT, signal.SIGTERM), stop.set)
+    signals.handle((signal.SIGINT, signal.SIGTERM), lambda _: stop.set())
     if not arguments.job_command:
         deliver(_sample(arguments.pid, seconds, arguments.workers, stop), arguments.pid)
         return 0

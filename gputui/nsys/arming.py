@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from gputui import signals
 from gputui.errors import Failure
 from gputui.nsys.program import DEADLINE, TRACE, Nsys, last_words
 from gputui.tools import launch
@@ -82,16 +83,15 @@ class ArmedJob:
         )
 
     def release(self, output_to_stderr: bool = False) -> None:
-        for number in {*launch.PASSED_ON, *FROM_THE_TERMINAL}:
-            if signal.getsignal(number) != signal.SIG_IGN:
-                signal.signal(number, self._pass_on)
+        numbers = {*launch.PASSED_ON, *FROM_THE_TERMINAL}
+        signals.handle([number for number in numbers if signal.getsignal(number) != signal.SIG_IGN], self._pass_on)
         with self._line:
             socket.send_fds(self._line, [b"."], [0, 2 if output_to_stderr else 1, 2])
 
     def abandon(self) -> None:
         self._line.close()
 
-    def _pass_on(self, number: int, _frame: object) -> None:
+    def _pass_on(self, number: int) -> None:
         """nsys gives the job a session of its own, which the terminal does not reach."""
         with suppress(ProcessLookupError):
             whole_group = number in FROM_THE_TERMINAL and os.getpgid(self.pid) == self.pid

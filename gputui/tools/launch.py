@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from gputui import signals
 from gputui.errors import Failure
 from gputui.tools.command import allow_attaching
 
@@ -67,8 +68,7 @@ def start(command: Sequence[str], environment: Mapping[str, str], output_to_stde
         child = subprocess.Popen(command, env=environment, stdout=2 if output_to_stderr else None, close_fds=False)
     except OSError as error:
         raise Failure(f"Cannot run {command[0]}: {error.strerror}.", 126) from None
-    for number in PASSED_ON:
-        signal.signal(number, lambda caught, _: child.send_signal(caught))
+    signals.handle(PASSED_ON, child.send_signal)
     return child
 
 
