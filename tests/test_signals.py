@@ -8,7 +8,7 @@ import pytest
 from tests.support import GPUTUI
 from tests.terminal import PATIENCE, eventually
 
-START = "import os, signal, threading\nfrom gputui import signals\n"
+START = "import signal, threading\nfrom gputui import signals\n"
 
 
 def run(spawn, code):
