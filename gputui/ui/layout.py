@@ -41,6 +41,9 @@ class Layout:
     def hit(self, x: int, y: int) -> Hit | None:
         return self._hits[y](x) if y in self._hits else None
 
+    def shows_row(self, position: int | None) -> bool:
+        return any(hit(0) == ("row", position) for hit in self._hits.values())
+
     def draw(self, demo: bool, visiting: bool, width: int, height: int) -> list[Line]:
         """`demo` is whether to offer it, and `visiting` whether Esc leads back from a job or the demo."""
         cursor, panel = self._stage.cursor, self._stage.panel
@@ -61,6 +64,7 @@ class Layout:
             panel, self.charts if charted else None, self._first_hints(demo, visiting), width, height
         )[-height:]
         body = (self._lines + [[]] * height)[: height - len(bottom)]
+        self._hits = {y: hit for y, hit in self._hits.items() if y < len(body) or y == height - 1}
         return self._fitted(body + bottom, width)
 
     def _fitted(self, lines: list[Line], width: int) -> list[Line]:

@@ -43,6 +43,10 @@ PANELS: dict[str, type[Panel]] = {
     "help": HelpPanel,
 }
 
+# These act on the selected row, or move the selection.
+ON_A_ROW = {"dump", "top", "flame", "nsys", "scalars", "details", "environment", "terminate", "kill", "interrupt"}
+MOVES = {"up", "down", "page_up", "page_down", "first", "last"}
+
 
 class Monitor:
     def __init__(
@@ -93,7 +97,20 @@ class Monitor:
             stage.relist()
 
     def _act(self, action: str) -> None:
-        if action in PANELS:
+        stage, position = self.stage, self.stage.cursor.position
+        hidden = position is not None and not self._layout.shows_row(position)
+        if action in MOVES and (stage.panel or stage.nodes.shown):
+            return
+        on_a_row = action in ON_A_ROW or (action == "why" and not stage.nodes.shown)
+        if on_a_row and isinstance(stage.panel, JobsPanel):
+            self.context.warn("That key is for a process. Enter opens the job, and Esc closes this list.")
+        elif on_a_row and stage.nodes.shown:
+            stage.show(None)
+            stage.nodes.inside = True
+            self.context.warn("Select a process on this node, and press the key again.")
+        elif on_a_row and hidden:
+            self.context.warn("The selected row is out of view.")
+        elif action in PANELS:
             self.stage.open(PANELS[action])
         else:
             (getattr(self._rows, "do_" + action, None) or getattr(self, "do_" + action))()

@@ -174,6 +174,7 @@ def test_sampling_ends_with_its_panel_and_pauses():
     for key in ("escape", "space"):
         gate = threading.Event()
         rig = Rig(frames.training(), answers={SampleStacks: lambda _, gate=gate: gate.wait() and stacks.PROFILE})
+        rig.text()
         rig.monitor.press("p")
         rig.monitor.press(key)
         gate.set()
