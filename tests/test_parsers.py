@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gputui.collect import identity, procfs
+from gputui.collect import procfs
 from gputui.masking import MASK, mask_command, mask_variable
 from gputui.units import parse_duration, parse_size
 
@@ -30,14 +30,6 @@ def test_any_text_is_a_sound_quantity_or_refused(text):
 def test_a_process_name_cannot_shift_the_fields_of_stat(name):
     stat = procfs.parse_stat(b"7 (" + name + b") S 3 7 7 0 -1 64 0 0 0 0 11 22 0 0 20 0 5 0 4242 999 2 0")
     assert stat[1:] == ("S", 3, True, 33, 5, 4242, 2 * procfs.PAGE_SIZE)
-
-
-@pytest.mark.parametrize(
-    ("variables", "rank"),
-    [({"RANK": "5", "SLURM_PROCID": "1"}, 5), ({"OMPI_COMM_WORLD_RANK": "2"}, 2), ({"RANK": "x"}, None), ({}, None)],
-)
-def test_rank(variables, rank):
-    assert identity.rank(variables) == rank
 
 
 @pytest.mark.parametrize(

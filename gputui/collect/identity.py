@@ -4,11 +4,9 @@ import pwd
 import re
 from typing import NamedTuple
 
-from gputui.collect import procfs
+from gputui.collect import launchers, procfs
 from gputui.masking import mask_command
 
-# Under `srun torchrun`, RANK is the true one.
-RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID", "LOCAL_RANK")
 JOB_IN_CGROUP = re.compile(rb"/(?:slurm[^/\n]*/uid_\d+|[^/\n]*slurmstepd\.scope)/job_(\d+)")
 STEP_WITHOUT_JOB_ID = re.compile(rb"(?m)^0::(/[\w./-]*slurmstepd\.scope/s[0-9A-Z]{13}/step_\w+)")
 
@@ -27,7 +25,7 @@ def identify(pid: int) -> Identity:
     return Identity(
         uid=procfs.uid(pid),
         command=mask_command(procfs.arguments(pid)) or None,
-        rank=rank(environment),
+        rank=launchers.rank(environment, pid),
         job=job_of(pid, environment),
         armed="NSYS_PROFILING_SESSION_ID" in environment,
         hooked="/hook" in environment.get("PYTHONPATH", ""),
@@ -50,16 +48,6 @@ def job_in_cgroups(listing: bytes, root: str = "/sys/fs/cgroup") -> str | None:
         for pid in (procfs.read(f"{root}{found[1].decode()}/slurm/cgroup.procs") or b"").split():
             if title := re.match(r"slurmstepd: \[(\d+)\.", " ".join(procfs.arguments(int(pid)))):
                 return title[1]
-    return None
-
-
-def rank(environment: dict[str, str]) -> int | None:
-    for name in RANK_VARIABLES:
-        # A batch script is task 0 of its own, and what it starts without srun inherits that: no rank at all.
-        if name == "SLURM_PROCID" and "SLURM_STEP_ID" not in environment and "LOCAL_RANK" in environment:
-            continue
-        if re.fullmatch(r"[0-9]{1,9}", value := environment.get(name, "").strip()):
-            return int(value)
     return None
 
 
