@@ -12,15 +12,8 @@ from gputui.cli.reading import read_through
 from gputui.model import Frame
 from gputui.recording.reader import Reader
 from gputui.render.csv_rows import csv_line
-from gputui.render.sheets import SHEETS
+from gputui.render.sheets import SHEETS, tensorboard_scalars
 from gputui.wire.lines import Header
-
-MIB = 2**20
-GPU_TAGS = {
-    **{name: (name, 1) for name in ("util", "sm_active", "tensor_active", "dram_active", "temperature", "power")},
-    "memory_used_MiB": ("memory_used", MIB),
-}
-HOST_TAGS = {"cpu": ("cpu", 1), "ram_used_MiB": ("ram_used", MIB)}
 
 
 def run(arguments: Namespace) -> int:
@@ -36,11 +29,6 @@ def run(arguments: Namespace) -> int:
             _to_tensorboard(reader, arguments.tensorboard)
         output.tell(f"See it with: tensorboard --logdir {arguments.tensorboard}")
     return 0
-
-
-def _values(source: object, prefix: str, tags: dict[str, tuple[str, int]]) -> dict[str, float]:
-    found = ((tag, getattr(source, field), unit) for tag, (field, unit) in tags.items())
-    return {f"{prefix}/{tag}": value / unit for tag, value, unit in found if value is not None}
 
 
 def _to_tensorboard(reader: Reader, folder: str) -> None:
@@ -59,8 +47,5 @@ def _to_tensorboard(reader: Reader, folder: str) -> None:
                 runs[frame.host] = (stack.enter_context(open(name, "xb", opener=files.open_private)), 0)
                 runs[frame.host][0].write(encoding.opening(frame.time))
             file, step = runs[frame.host]
-            values = _values(frame, "host", HOST_TAGS)
-            for gpu in frame.gpus:
-                values |= {} if gpu.stale_since else _values(gpu, f"gpu{gpu.index}", GPU_TAGS)
-            file.write(encoding.scalars(frame.time, step, values))
+            file.write(encoding.scalars(frame.time, step, tensorboard_scalars(frame)))
             runs[frame.host] = (file, step + 1)

@@ -12,6 +12,7 @@ from gputui.events import Event
 from gputui.model import Frame
 from gputui.recording.reader import Reader
 from gputui.render import report, report_html
+from gputui.render.report_json import report_json
 from gputui.series import ScalarUpdate
 from gputui.state.summary import Summary
 from gputui.wire.lines import Header
@@ -43,7 +44,7 @@ def run(arguments: Namespace) -> int:
         )
         output.tell(f"Wrote {arguments.html}")
     if arguments.json:
-        output.write_json(report.report_json(summary, reader.warnings))
+        output.write_json(report_json(summary, reader.warnings))
     elif not arguments.html:
         output.write_lines(report.report_lines(summary, output.width()), arguments.ascii)
     return 0

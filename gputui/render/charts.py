@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
+from gputui.metrics import gpu_traces
 from gputui.render import formats, trace
 from gputui.render.spans import Line, fit, side_by_side, spread
 from gputui.state.cuda_order import Unit
@@ -24,14 +25,15 @@ def history_charts(moment: Moment, unit: Unit, zoom: int, width: int, height: in
     dots = min(2 * canvas_width(chart_width), -(-max(moment.slot, 1) // SPAN_STEP) * SPAN_STEP)
     memory = unit.mig or unit.gpu
 
-    def values(field: str, mig: int | None = None) -> list[float]:
+    def values(metric: str, mig: int | None = None) -> list[float]:
         end = moment.slot + -moment.slot % zoom  # groups keep their members as time moves on
-        recent = moment.history.window((field, unit.gpu.index, mig), moment.slot, dots * zoom - (end - moment.slot))
+        recent = moment.history.window((metric, unit.gpu.index, mig), moment.slot, dots * zoom - (end - moment.slot))
         return downsample(recent, zoom)
 
     span = formats.duration(dots * zoom * moment.history.interval)
-    activity = [("SM activity", values("sm_active"), "sm"), ("Utilization", values("util"), "util")]
-    used = [("Memory", values("memory_used", unit.mig.index if unit.mig else None), "memory")]
+    instance = unit.mig.index if unit.mig else None
+    activity = [(metric.legend, values(metric.name), metric.style) for metric in gpu_traces("percent")]
+    used = [(metric.legend, values(metric.name, instance), metric.style) for metric in gpu_traces("bytes")]
     heights = (height - height * 2 // 5, height * 2 // 5) if stacked else (height, height)
     ends = (f"{span} ago", "now")
     charts = [
@@ -51,7 +53,7 @@ def chart(
     """A chart from zero to `top`, with its legend between the labels of its two `ends`."""
     shown = [(name, values, style) for name, values, style in series if not all(map(math.isnan, values))]
     inner = canvas_width(width)
-    spare = int(height > MIDDLE_MARK_FROM and height % 2)  # an odd number of rows has one at exactly half
+    spare = height % 2 if height > MIDDLE_MARK_FROM else 0  # an odd number of rows has one at exactly half
     rows = height - 1 - spare
     if any(len(values) - sum(map(math.isnan, values)) > 1 for _, values, _ in shown):
         canvas = trace.draw([(values, style) for _, values, style in shown], top, inner, rows)

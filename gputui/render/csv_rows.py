@@ -6,8 +6,10 @@ from gputui.text import clean
 
 
 def cell(value: object) -> str:
+    if value is None:
+        return ""
     if not isinstance(value, str):
-        return "" if value is None else repr(value)
+        return repr(value)
     text = clean(value)
     if text.lstrip().startswith(("=", "+", "-", "@")):
         text = "'" + text

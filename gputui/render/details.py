@@ -1,11 +1,12 @@
 """Everything about one card and one process, in sections that flow into columns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from gputui.metrics import GPU_METRICS, PROCESS_METRICS, Metric, Output, shown_in
 from gputui.model import Frame, Gpu, Process
 from gputui.render import formats
-from gputui.render.formats import UNKNOWN, number, percent, size
+from gputui.render.formats import UNKNOWN, celsius, number, percent, size
 from gputui.render.spans import Line, fit, side_by_side, wrap
 from gputui.requests import ProcessDetails, Reading
 from gputui.state import cuda_order, health
@@ -61,12 +62,20 @@ def _section_lines(section: Section, width: int) -> list[Line]:
     return [[(" " + section[0], "accent bold")], *_fact_lines(section[1], width), []]
 
 
+def _metric_facts(owner: Gpu | Process, metrics: Iterable[Metric]) -> list[Fact]:
+    return [
+        Fact(metric.label, metric.format(metric.read(owner)), metric.style)
+        for metric in shown_in(Output.DETAILS, metrics)
+        if not metric.optional or metric.read(owner) is not None
+    ]
+
+
 def gpu_details(frame: Frame, gpu: Gpu, readings: Mapping[str, Reading], width: int) -> list[Line]:
     numbers = {key: value for key, value in readings.items() if not isinstance(value, str)}
     columns: list[list[Line]] = [[] for _ in range(max(width // COLUMN_WIDTH, 1))]
     column_width = min(width // len(columns), 48)
     sections = (
-        _activity(gpu, numbers),
+        _activity(numbers),
         _memory(frame, gpu, numbers),
         _clocks(gpu, readings, numbers),
         _power(gpu, numbers),
@@ -74,8 +83,9 @@ def gpu_details(frame: Frame, gpu: Gpu, readings: Mapping[str, Reading], width: 
         _errors(gpu, numbers),
         _board(gpu, readings),
     )
-    for section in sections:
-        min(columns, key=len).extend(_section_lines(section, column_width))
+    for title, facts in sections:
+        measured = _metric_facts(gpu, (metric for metric in GPU_METRICS if metric.section == title))
+        min(columns, key=len).extend(_section_lines((title, measured + facts), column_width))
     return [*_fact_lines([Fact("UUID", gpu.uuid or UNKNOWN)], width), [], *side_by_side(columns, column_width)]
 
 
@@ -84,20 +94,16 @@ def _pair(first: str, second: str, joint: str = " of ") -> str:
 
 
 def _switch(value: Reading) -> str:
-    return UNKNOWN if value is None else "on" if value else "off"
+    if value is None:
+        return UNKNOWN
+    return "on" if value else "off"
 
 
-def _activity(gpu: Gpu, numbers: Mapping[str, Any]) -> Section:
+def _activity(numbers: Mapping[str, Any]) -> Section:
     def engines(*names: str) -> str:
         return " / ".join(percent(numbers.get(f"utilization.{name}")) for name in names)
 
     return "Activity", [
-        Fact("Utilization", percent(gpu.util), "util"),
-        Fact("SM active", percent(gpu.sm_active), "sm"),
-        Fact("SM occupancy", percent(gpu.sm_occupancy)),
-        Fact("Tensor cores", percent(gpu.tensor_active)),
-        Fact("FP32", percent(gpu.fp32_active)),
-        Fact("DRAM", percent(gpu.dram_active)),
         Fact("Memory busy", engines("memory")),
         Fact("Encode/decode", engines("encoder", "decoder")),
         Fact("JPEG/OFA", engines("jpeg", "ofa")),
@@ -123,24 +129,25 @@ def _memory(frame: Frame, gpu: Gpu, numbers: Mapping[str, Any]) -> Section:
 
 def _clocks(gpu: Gpu, readings: Mapping[str, Reading], numbers: Mapping[str, Any]) -> Section:
     facts = [
-        Fact(label, _pair(number(numbers.get(f"clock.{key}"), " MHz"), number(numbers.get(f"clock.max.{key}"))))
+        Fact(label, _pair(formats.megahertz(numbers.get(f"clock.{key}")), number(numbers.get(f"clock.max.{key}"))))
         for label, key in (("Graphics", "graphics"), ("SM", "sm"), ("Memory", "memory"), ("Video", "video"))
     ]
     reasons = ", ".join(REASONS.get(reason, reason) for reason in gpu.clock_reasons or ()) or "nothing"
+    tone = "bad" if health.is_throttled(gpu) else ""
     return "Clocks", [
         *facts,
         Fact("State", str(readings.get("performance.state", UNKNOWN))),
-        Fact("Held down by", UNKNOWN if gpu.clock_reasons is None else reasons, "bad" * health.is_throttled(gpu)),
+        Fact("Held down by", UNKNOWN if gpu.clock_reasons is None else reasons, tone),
     ]
 
 
 def _power(gpu: Gpu, numbers: Mapping[str, Any]) -> Section:
     margin, slowdown = numbers.get("temperature.margin"), numbers.get("temperature.slowdown")
     return "Power and heat", [
-        Fact("Power", _pair(number(gpu.power, " W"), number(gpu.power_limit, " W")), "power"),
-        Fact("GPU", number(gpu.temperature, "°")),
-        Fact("Memory", number(numbers.get("temperature.memory"), "°")),
-        Fact("Slows down at", number(slowdown, "°")) if margin is None else Fact("Below limit by", number(margin, "°")),
+        Fact("Power", _pair(formats.watts(gpu.power), formats.watts(gpu.power_limit)), "power"),
+        Fact("GPU", celsius(gpu.temperature)),
+        Fact("Memory", celsius(numbers.get("temperature.memory"))),
+        Fact("Slows down at", celsius(slowdown)) if margin is None else Fact("Below limit by", celsius(margin)),
         Fact("Fan", percent(numbers.get("board.fan"))),
     ]
 
@@ -196,7 +203,7 @@ def _board(gpu: Gpu, readings: Mapping[str, Reading]) -> Section:
 
 def process_details(frame: Frame, process: Process, details: ProcessDetails | str | None, width: int) -> list[Line]:
     """`details` is text when they could not be read, and None until they have been."""
-    facts = [Fact("Command", process.command or UNKNOWN)]
+    facts = [Fact("Command", process.command or UNKNOWN), *_metric_facts(process, PROCESS_METRICS)]
     if isinstance(details, str):
         facts.append(Fact("", details, "warn"))
     elif details:

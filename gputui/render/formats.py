@@ -38,6 +38,18 @@ def percent(share: float | None) -> str:
     return number(share, "%")
 
 
+def celsius(degrees: float | None) -> str:
+    return number(degrees, "°")
+
+
+def watts(power: float | None) -> str:
+    return number(power, " W")
+
+
+def megahertz(rate: float | None) -> str:
+    return number(rate, " MHz")
+
+
 def duration(seconds: float) -> str:
     minutes, second = divmod(max(int(seconds), 0), 60)
     hours, minute = divmod(minutes, 60)

@@ -76,9 +76,9 @@ def _memory_bar(unit: Unit, size: int) -> Line:
     if memory.memory_used is None or not memory.memory_total:
         return []
     fraction = memory.memory_used / memory.memory_total
-    return glyphs.bar(
-        fraction, size, "muted" if unit.gpu.stale_since else "warn" if fraction > NEARLY_FULL else "memory"
-    )
+    if unit.gpu.stale_since:
+        return glyphs.bar(fraction, size, "muted")
+    return glyphs.bar(fraction, size, "warn" if fraction > NEARLY_FULL else "memory")
 
 
 def _memory(unit: Unit) -> Span:
@@ -87,7 +87,7 @@ def _memory(unit: Unit) -> Span:
 
 
 def _temperature(gpu: Gpu) -> Span:
-    return formats.number(gpu.temperature, "°"), "warn" if (gpu.temperature or 0) >= HOT else ""
+    return formats.celsius(gpu.temperature), "warn" if (gpu.temperature or 0) >= HOT else ""
 
 
 def _power(gpu: Gpu) -> Span:
@@ -98,7 +98,9 @@ def _power(gpu: Gpu) -> Span:
 
 def _job(frame: Frame, unit: Unit) -> Span:
     job = allocations.holder(frame, unit.gpu)
-    return (job.job, "accent" if job.job == frame.job else "muted") if job else ("", "")
+    if job is None:
+        return "", ""
+    return job.job, "accent" if job.job == frame.job else "muted"
 
 
 def _status(frame: Frame, unit: Unit, moment: Moment | None) -> Span:

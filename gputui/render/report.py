@@ -1,23 +1,28 @@
-"""A recording's summary as lines and as JSON. The tables also serve the HTML page."""
+"""A recording's summary as lines. The tables also serve the HTML page."""
 
 import math
-from typing import Any
+from collections.abc import Collection, Iterable
+from typing import TypeVar
 
 from gputui.events import FAULTS, Event
+from gputui.metrics import Metric, Unit, gpu_traces
 from gputui.render import charts, formats, glyphs, scalars
-from gputui.render.findings import finding_json, finding_lines
+from gputui.render.findings import finding_lines
 from gputui.render.spans import UNLIMITED, Line, rule, wrap
-from gputui.render.stacks import dump_lines, groups_json
+from gputui.render.stacks import dump_lines
 from gputui.render.table import Column, Elastic, Table
 from gputui.series import Series
 from gputui.state import groups
 from gputui.state.history import downsample
-from gputui.state.summary import CardSummary, ProcessSummary, Summary
+from gputui.state.summary import CARD_MEANS, PROCESS_MEANS, USE_MEANS, CardSummary, ProcessSummary, Summary
 
 PERCENTILES = (5, 50, 95)
 DATE = "%Y-%m-%d %H:%M:%S"
 MOST_FINDINGS_SHOWN = 10
 MOST_EVENTS_SHOWN = 60
+MOST_HOSTS_NAMED = 3
+
+Row = TypeVar("Row", CardSummary, ProcessSummary)
 
 
 def _decimal(value: float | None, digits: int, unit: str = "") -> str:
@@ -25,9 +30,9 @@ def _decimal(value: float | None, digits: int, unit: str = "") -> str:
 
 
 def _energy(watt_hours: float | None) -> str:
-    return (
-        _decimal(watt_hours / 1000, 2, " kWh") if watt_hours and watt_hours >= 1000 else _decimal(watt_hours, 1, " Wh")
-    )
+    if watt_hours and watt_hours >= 1000:
+        return _decimal(watt_hours / 1000, 2, " kWh")
+    return _decimal(watt_hours, 1, " Wh")
 
 
 def _sum(values: list[float | None]) -> float | None:
@@ -46,16 +51,27 @@ def card_label(summary: Summary, card: CardSummary) -> str:
 def headline(summary: Summary) -> str:
     cards = list(summary.cards.values())
     hosts = list(dict.fromkeys(card.host for card in cards))
+    where = ", ".join(hosts) if len(hosts) <= MOST_HOSTS_NAMED else f"{len(hosts)} nodes"
     facts = (
-        f"{formats.counted(len(cards), 'GPU')} on {', '.join(hosts) if len(hosts) <= 3 else f'{len(hosts)} nodes'}"
-        if cards
-        else "No GPU",
+        f"{formats.counted(len(cards), 'GPU')} on {where}" if cards else "No GPU",
         f"{formats.clock(summary.start, DATE)} for {formats.duration(summary.end - summary.start)}",
         formats.counted(summary.samples, "sample"),
         f"{_decimal(_sum([card.idle_hours for card in cards]), 2)} idle GPU-hours",
         _energy(_sum([card.watt_hours for card in cards])),
     )
     return " · ".join(facts)
+
+
+def _mean_columns(metrics: Iterable[Metric], rows: Collection[Row]) -> list[Column[Row]]:
+    def column(metric: Metric) -> Column[Row]:
+        return Column(
+            metric.title, lambda row: (metric.format(row.means[metric.name].value), metric.style), worth=metric.priority
+        )
+
+    def measured(metric: Metric) -> bool:
+        return any(row.means[metric.name].value is not None for row in rows)
+
+    return [column(metric) for metric in metrics if not metric.optional or measured(metric)]
 
 
 def card_columns(summary: Summary) -> list[Column[CardSummary]]:
@@ -67,7 +83,7 @@ def card_columns(summary: Summary) -> list[Column[CardSummary]]:
         Column("NAME", lambda card: (formats.card_name(card.gpu.name), ""), right=False, worth=20),
         Column("MEAN", lambda card: (formats.percent(card.util_mean), "util bold")),
         *map(percentile, PERCENTILES),
-        Column("SM", lambda card: (formats.percent(card.sm.value), "sm"), worth=30),
+        *_mean_columns(CARD_MEANS, summary.cards.values()),
         Column("PEAK MEMORY", lambda card: (formats.used_of(card.memory_peak, card.gpu.memory_total), "memory")),
         Column("IDLE", lambda card: (_decimal(card.idle_hours, 2, " h"), "")),
         Column("ENERGY", lambda card: (_energy(card.watt_hours), "power")),
@@ -75,9 +91,8 @@ def card_columns(summary: Summary) -> list[Column[CardSummary]]:
 
 
 def process_columns(summary: Summary) -> list[Column[ProcessSummary]]:
-    hosts = [Column[ProcessSummary]("HOST", lambda row: (row.host, ""), right=False)] * many_hosts(summary)
-    return [
-        *hosts,
+    host = Column[ProcessSummary]("HOST", lambda row: (row.host, ""), right=False)
+    columns: list[Column[ProcessSummary]] = [
         Column("PID", lambda row: (str(row.process.pid), "")),
         Column("USER", lambda row: (row.process.user or "", ""), right=False, most=12, worth=30),
         Column("GPU", lambda row: (groups.spans(row.gpus), "")),
@@ -85,9 +100,9 @@ def process_columns(summary: Summary) -> list[Column[ProcessSummary]]:
         Column("FROM", lambda row: (formats.clock(row.start), ""), worth=20),
         Column("FOR", lambda row: (formats.duration(row.end - row.start), "")),
         Column("PEAK", lambda row: (formats.size(row.memory_peak), "memory")),
-        Column("GPU%", lambda row: (formats.number(row.share.value), "util")),
-        Column("CPU%", lambda row: (formats.number(row.cpu.value), ""), worth=50),
+        *_mean_columns((*USE_MEANS, *PROCESS_MEANS), summary.processes.values()),
     ]
+    return [host, *columns] if many_hosts(summary) else columns
 
 
 def listed_processes(summary: Summary) -> list[ProcessSummary]:
@@ -96,7 +111,8 @@ def listed_processes(summary: Summary) -> list[ProcessSummary]:
 
 def event_text(summary: Summary, event: Event) -> str:
     lasted = f" (after {formats.duration(event.seconds)})" if event.seconds and event.kind != "gap" else ""
-    return f"{event.host}: " * many_hosts(summary) + event.text + lasted
+    host = f"{event.host}: " if many_hosts(summary) else ""
+    return host + event.text + lasted
 
 
 def with_new_stacks(events: list[Event]) -> set[int]:
@@ -139,10 +155,12 @@ def _chart_lines(summary: Summary, width: int) -> list[Line]:
         series = summary.series(cards, name)
         return downsample(series, -(-len(series) // (2 * charts.canvas_width(width))))
 
-    activity = [("SM activity", values("sm_active"), "sm"), ("Utilization", values("util"), "util")]
+    def traces(unit: Unit) -> list[charts.Series]:
+        return [(metric.legend, values(metric.name), metric.style) for metric in gpu_traces(unit)]
+
     top = max(card.gpu.memory_total or card.memory_peak or 1 for card in cards)
-    memory = charts.chart([("Memory", values("memory_used"), "memory")], top, formats.size, ends, width, 6)
-    return [*charts.chart(activity, 100, formats.percent, ends, width, 8), *memory]
+    memory = charts.chart(traces("bytes"), top, formats.size, ends, width, 6)
+    return [*charts.chart(traces("percent"), 100, formats.percent, ends, width, 8), *memory]
 
 
 def report_lines(summary: Summary, width: int) -> list[Line]:
@@ -170,65 +188,18 @@ def report_lines(summary: Summary, width: int) -> list[Line]:
             [*card_columns(summary), Elastic("", course, 10, 30, worth=10)], list(summary.cards.values()), page
         )
         lines += [*heading("Utilization by GPU"), cards.heading(), *cards.lines()]
-        lines += [
-            *heading("Over time" + ", the mean of all GPUs" * (len(summary.cards) > 1)),
-            *_chart_lines(summary, page),
-        ]
+        lines += heading("Over time, the mean of all GPUs" if len(summary.cards) > 1 else "Over time")
+        lines += _chart_lines(summary, page)
     if summary.processes:
         command = Elastic[ProcessSummary](
             "COMMAND", lambda row, _: [(formats.command(row.process.command), "")], 20, UNLIMITED
         )
         processes = Table([*process_columns(summary), command], listed_processes(summary), width)
         lines += [*heading("Processes"), processes.heading(), *processes.lines()]
-        lines += [[(f" and {summary.processes_left_out:,} short ones", "muted")]] * bool(summary.processes_left_out)
+        if summary.processes_left_out:
+            lines.append([(f" and {summary.processes_left_out:,} short ones", "muted")])
     if rows := [found.series for _, found in sorted(summary.scalars.items())]:
         columns = [*scalars.name_columns(page), *scalars.figure_columns(summary.end)[:-1]]
         table = Table([*columns, Elastic("", trend, 10, 20, worth=10), scalars.FLAWS], rows, page)
         lines += [*heading("Scalars"), table.heading(), *table.lines()]
     return [*lines, *heading("Events"), *_event_lines(summary, width)]
-
-
-def _rounded(value: float | None, digits: int = 2) -> float | None:
-    return None if value is None else round(value, digits)
-
-
-def _finite(value: float | str) -> float | None:
-    return None if isinstance(value, str) else value
-
-
-def report_json(summary: Summary, warnings: list[str]) -> dict[str, Any]:
-    gpus = [
-        {"host": card.host, "index": card.gpu.index, "uuid": card.gpu.uuid, "name": card.gpu.name}
-        | {"util_mean": _rounded(card.util_mean), "sm_active_mean": _rounded(card.sm.value)}
-        | {f"util_p{share}": card.percentile(share) for share in PERCENTILES}
-        | {"memory_peak": card.memory_peak, "memory_total": card.gpu.memory_total}
-        | {"idle_hours": _rounded(card.idle_hours, 6), "energy_wh": _rounded(card.watt_hours, 4)}
-        for card in summary.cards.values()
-    ]
-    processes = [
-        {"host": row.host, **{key: getattr(row.process, key) for key in ("pid", "user", "command", "rank", "job")}}
-        | {"gpus": sorted(row.gpus), "start": row.start, "end": row.end, "memory_peak": row.memory_peak}
-        | {"gpu_share_mean": _rounded(row.share.value), "cpu_mean": _rounded(row.cpu.value)}
-        for row in listed_processes(summary)
-    ]
-    events = [
-        {key: getattr(event, key) for key in ("time", "kind", "host", "text", "gpu", "pid", "seconds")}
-        | {"groups": groups_json(event.dumps)}
-        for event in summary.events
-    ]
-    series = [
-        {key: getattr(found.series, key) for key in ("run", "tag", "count", "not_finite")}
-        | {"step": found.series.last.step, "last": _finite(found.series.last.value)}
-        | {"least": _finite(found.series.least), "greatest": _finite(found.series.greatest)}
-        for _, found in sorted(summary.scalars.items())
-    ]
-    span = {"start": summary.start, "end": summary.end, "samples": summary.samples}
-    lists = {"gpus": gpus, "processes": processes, "events": events, "event_counts": dict(summary.kinds)}
-    return {
-        "version": 1,
-        **span,
-        **lists,
-        "scalars": series,
-        "findings": list(map(finding_json, summary.findings)),
-        "warnings": warnings,
-    }

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from gputui.events import FAULTS
+from gputui.metrics import Unit, gpu_traces
 from gputui.render import formats, report, scalars
 from gputui.render.findings import finding_lines
-from gputui.render.spans import Line
+from gputui.render.spans import Line, Span
 from gputui.render.stacks import dump_lines
 from gputui.render.table import Column
+from gputui.series import Series
 from gputui.state.summary import CardSummary, ProcessSummary, Summary
 from gputui.text import clean
 
@@ -78,23 +80,26 @@ def _card_charts(summary: Summary, card: CardSummary) -> str:
     ends = (formats.clock(summary.start), formats.clock(summary.end))
     faults = (e for e in summary.events if e.kind in FAULTS and e.host == card.host and e.gpu in (None, card.gpu.index))
     marks = {round((event.time - summary.start) / (summary.end - summary.start or 1), 3) for event in faults}
-    activity = [
-        (name, summary.series([card], key), style)
-        for name, key, style in (("SM activity", "sm_active", "sm"), ("Utilization", "util", "util"))
-    ]
-    memory = [("Memory", summary.series([card], "memory_used"), "memory")]
+
+    def traces(unit: Unit) -> list[tuple[str, list[float], str]]:
+        return [(metric.legend, summary.series([card], metric.name), metric.style) for metric in gpu_traces(unit)]
+
     return (
         f'<h3>GPU {escape(report.card_label(summary, card))}</h3><div class="charts">'
-        + chart(activity, (0, 100), formats.percent, ends, sorted(marks))
-        + chart(memory, (0, card.gpu.memory_total or card.memory_peak or 1), formats.size, ends)
+        + chart(traces("percent"), (0, 100), formats.percent, ends, sorted(marks))
+        + chart(traces("bytes"), (0, card.gpu.memory_total or card.memory_peak or 1), formats.size, ends)
         + "</div>"
     )
+
+
+def _not_finite(series: Series) -> Span:
+    return f"{series.not_finite} NaN or inf" if series.not_finite else "", "bad bold"
 
 
 def _scalars(summary: Summary) -> str:
     found = [series for _, series in sorted(summary.scalars.items())]
     columns = [*scalars.name_columns(0), *scalars.figure_columns(summary.end)[:-1]]
-    columns.append(Column("", lambda series: (f"{series.not_finite} NaN or inf" * bool(series.not_finite), "bad bold")))
+    columns.append(Column("", _not_finite))
     charts = (
         chart(
             [(f"{each.series.run} {each.series.tag}", each.values, "accent")],

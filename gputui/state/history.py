@@ -6,12 +6,14 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
+from gputui.metrics import GPU_METRICS, PROCESS_METRICS, charted
 from gputui.model import Frame
 
 CAPACITY = 3600
 GAP = math.nan
+OF_CARDS, OF_PROCESSES = charted(GPU_METRICS), charted(PROCESS_METRICS)
 
-SeriesKey = tuple[str, int, int | None]  # the field, the card and the MIG instance
+SeriesKey = tuple[str, int, int | None]  # the metric, the card or the PID, and the MIG instance
 
 
 class History:
@@ -62,10 +64,10 @@ def _readings(frame: Frame) -> dict[SeriesKey, float]:
     readings: dict[SeriesKey, float | None] = {}
     for gpu in frame.gpus:
         if gpu.stale_since is None:
-            readings["util", gpu.index, None] = gpu.util
-            readings["sm_active", gpu.index, None] = gpu.sm_active
-            readings["memory_used", gpu.index, None] = gpu.memory_used
+            readings |= {(metric.name, gpu.index, None): metric.read(gpu) for metric in OF_CARDS}
             readings |= {("memory_used", gpu.index, mig.index): mig.memory_used for mig in gpu.mig or ()}
+    for metric in OF_PROCESSES:
+        readings |= {(metric.name, process.pid, None): metric.read(process) for process in frame.processes}
     return {key: value for key, value in readings.items() if value is not None}
 
 

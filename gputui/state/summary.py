@@ -1,11 +1,12 @@
 """What a recording adds up to, in memory that does not grow with it."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 
 from gputui.events import ROUTINE, Event
 from gputui.findings import Finding
+from gputui.metrics import GPU_METRICS, PROCESS_METRICS, USE_METRICS, Output, charted, shown_in
 from gputui.model import Frame, Gpu, Process
 from gputui.series import ScalarUpdate
 from gputui.state import averages
@@ -17,7 +18,11 @@ MOST_PROCESSES = 1000
 MOST_SERIES = 200
 MOST_EVENTS = 500  # of each kind
 MOST_WITH_STACKS = 50
-CHARTED = ("util", "sm_active", "memory_used")
+
+CHARTED = charted(GPU_METRICS)
+CARD_MEANS = shown_in(Output.REPORT, GPU_METRICS)
+PROCESS_MEANS = shown_in(Output.REPORT, PROCESS_METRICS)
+USE_MEANS = shown_in(Output.REPORT, USE_METRICS)
 
 
 @dataclass
@@ -40,10 +45,10 @@ class CardSummary:
     host: str
     gpu: Gpu
     seconds_at: Counter[int] = field(default_factory=Counter)  # by utilization
-    sm: Mean = field(default_factory=Mean)
+    means: dict[str, Mean] = field(default_factory=lambda: defaultdict(Mean))  # by metric
     power: Mean = field(default_factory=Mean)
     memory_peak: int | None = None
-    buckets: dict[str, dict[int, Mean]] = field(default_factory=lambda: {name: {} for name in CHARTED})
+    buckets: dict[str, dict[int, Mean]] = field(default_factory=lambda: {metric.name: {} for metric in CHARTED})
 
     @property
     def util_mean(self) -> float | None:
@@ -70,8 +75,7 @@ class ProcessSummary:
     end: float = 0.0
     gpus: set[int] = field(default_factory=set)
     memory_peak: int | None = None
-    share: Mean = field(default_factory=Mean)
-    cpu: Mean = field(default_factory=Mean)
+    means: dict[str, Mean] = field(default_factory=lambda: defaultdict(Mean))  # by metric
 
 
 class Summary:
@@ -113,7 +117,8 @@ class Summary:
         """A frame stands for the time since the one before, and after a gap for one tick."""
         elapsed = frame.time - self._last.get(frame.host, -math.inf)
         seconds = self.interval if is_gap(elapsed, self.interval) else elapsed
-        self._origin = self._origin if self.samples else frame.time
+        if not self.samples:
+            self._origin = frame.time
         self._last[frame.host] = frame.time
         self.start, self.end, self.samples = min(self.start, frame.time), max(self.end, frame.time), self.samples + 1
         while self.end - self.start >= BUCKETS * self.bucket_seconds:
@@ -135,33 +140,44 @@ class Summary:
         return math.floor((time - self._origin + self.interval / 2) / self.bucket_seconds)
 
     def _add_card(self, host: str, gpu: Gpu, seconds: float, bucket: int) -> None:
-        card = self.cards.get((host, gpu.index)) or self.cards.setdefault((host, gpu.index), CardSummary(host, gpu))
+        card = self.cards.get((host, gpu.index))
+        if card is None:
+            card = self.cards[host, gpu.index] = CardSummary(host, gpu)
         if gpu.error or gpu.stale_since:
             return
         card.gpu = gpu
         if gpu.util is not None:
             card.seconds_at[gpu.util] += seconds  # type: ignore[assignment]
-        card.sm.add(gpu.sm_active, seconds)
+        for metric in CARD_MEANS:
+            card.means[metric.name].add(metric.read(gpu), seconds)
         card.power.add(gpu.power, seconds)
         if gpu.memory_used is not None:
             card.memory_peak = max(card.memory_peak or 0, gpu.memory_used)
-        for name, buckets in card.buckets.items():
-            (buckets.get(bucket) or buckets.setdefault(bucket, Mean())).add(getattr(gpu, name), 1)
+        for metric in CHARTED:
+            buckets = card.buckets[metric.name]
+            if bucket not in buckets:
+                buckets[bucket] = Mean()
+            buckets[bucket].add(metric.read(gpu), 1)
 
     def _add_process(self, frame: Frame, process: Process, seconds: float) -> None:
         key = (frame.host, process.pid, process.start_ticks)
-        found = self.processes.get(key) or self.processes.setdefault(
-            key, ProcessSummary(frame.host, process, frame.time)
-        )
+        found = self.processes.get(key)
+        if found is None:
+            found = self.processes[key] = ProcessSummary(frame.host, process, frame.time)
         found.end = frame.time
-        found.process = process if process.uid is not None else found.process
-        found.cpu.add(process.cpu, seconds)
+        if process.uid is not None:
+            found.process = process
+        for metric in PROCESS_MEANS:
+            found.means[metric.name].add(metric.read(process), seconds)
         memory = None
         for use in process.gpus:
             found.gpus.add(use.gpu)
-            found.share.add(use.share, seconds)
-            memory = memory if use.memory is None else (memory or 0) + use.memory
-        found.memory_peak = found.memory_peak if memory is None else max(found.memory_peak or 0, memory)
+            for metric in USE_MEANS:
+                found.means[metric.name].add(metric.read(use), seconds)
+            if use.memory is not None:
+                memory = (memory or 0) + use.memory
+        if memory is not None:
+            found.memory_peak = max(found.memory_peak or 0, memory)
 
     def _merge_buckets(self) -> None:
         self.bucket_seconds *= 2
