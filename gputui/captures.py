@@ -60,6 +60,7 @@ class CaptureSummary:
     timelines: tuple[Timeline, ...] = ()
     split: dict[str, float] = field(default_factory=dict)  # shares of the GPUs' work, by kind
     median_kernel: int | None = None
+    may_merge_gpus: bool = False  # processes have one number for their GPUs, and the export does not say which they are
 
     def table(self, name: str) -> list[Total]:
         return sorted((row for row in self.totals if row.table == name), key=lambda row: -row.total)

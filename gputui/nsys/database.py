@@ -7,7 +7,7 @@ import sqlite3
 import tempfile
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from urllib.parse import quote
 
@@ -23,7 +23,25 @@ KERNEL, MEMCPY, MEMSET = (f"CUPTI_ACTIVITY_KIND_{name}" for name in ("KERNEL", "
 RUNTIME, GRAPH = "CUPTI_ACTIVITY_KIND_RUNTIME", "CUPTI_ACTIVITY_KIND_GRAPH_TRACE"
 OS_RUNTIME_CLASS = 27
 NVTX_RANGES, NVTX_DOMAIN = "(59, 60, 70, 71)", 75
-COPY_KINDS = {1: "Host-to-Device", 2: "Device-to-Host", 8: "Device-to-Device", 9: "Host-to-Host", 10: "Peer-to-Peer"}
+WORK = (KERNEL, MEMCPY, MEMSET, GRAPH)
+COPY_KINDS = {
+    0: "Unknown",
+    1: "Host-to-Device",
+    2: "Device-to-Host",
+    3: "Host-to-Array",
+    4: "Array-to-Host",
+    5: "Array-to-Array",
+    6: "Array-to-Device",
+    7: "Device-to-Array",
+    8: "Device-to-Device",
+    9: "Host-to-Host",
+    10: "Peer-to-Peer",
+    11: "Unified Host-to-Device",
+    12: "Unified Device-to-Host",
+    13: "Unified Device-to-Device",
+}
+# A globalPid has the PID in these bits, and zeros below it, where a query puts the process's number for the device.
+PID_SHIFT, PID_MASK = 24, 0xFFFFFF
 
 
 def summarize(host: str, path: str, nsys: Callable[[], Nsys]) -> CaptureSummary:
@@ -99,6 +117,9 @@ class Export:
         if "StringIds" not in self._tables:
             raise ValueError("it lacks nsys's tables")
 
+    def _has(self, table: str, *columns: str) -> bool:
+        return set(columns) <= {row[1] for row in self._ask(f"PRAGMA table_info({table})")}
+
     def _text(self, number: int) -> str:
         return str((self._ask("SELECT value FROM StringIds WHERE id = ?", (number,)).fetchone() or ["?"])[0])
 
@@ -112,8 +133,9 @@ class Export:
                 yield Total(table, name(found), *(int(number or 0) for number in numbers))
 
     def _all_totals(self) -> Iterator[Total]:
-        labelled = "ENUM_CUDA_MEMCPY_OPER" in self._tables
-        copies = dict(self._ask("SELECT id, label FROM ENUM_CUDA_MEMCPY_OPER")) if labelled else COPY_KINDS
+        copies = dict(COPY_KINDS)
+        if self._has("ENUM_CUDA_MEMCPY_OPER", "id", "label"):
+            copies.update(self._ask("SELECT id, label FROM ENUM_CUDA_MEMCPY_OPER WHERE label IS NOT NULL"))
         yield from self._totals("cuda_api", RUNTIME, "nameId", lambda key: re.sub(r"_v\d{4}$", "", self._text(key)))
         yield from self._totals("kernels", KERNEL, "demangledName", self._text)
         for table, value in (("memory_time", "end - start"), ("memory_size", "bytes")):
@@ -140,23 +162,47 @@ class Export:
             yield from self._totals("nvtx", "NVTX_EVENTS", key, named, length, f"eventType IN {NVTX_RANGES}")
 
     def _window(self) -> int:
-        ends = [f"SELECT max(end) FROM {table}" for table in (KERNEL, MEMCPY, MEMSET, GRAPH) if table in self._tables]
-        ends += ["SELECT max(duration) FROM ANALYSIS_DETAILS"] * ("ANALYSIS_DETAILS" in self._tables)
+        ends = [f"SELECT max(end) FROM {table}" for table in WORK if table in self._tables]
+        if "ANALYSIS_DETAILS" in self._tables:
+            ends.append("SELECT max(duration) FROM ANALYSIS_DETAILS")
         return max((int(self._ask(query).fetchone()[0] or 0) for query in ends), default=0)
 
+    def _cards(self) -> dict[tuple[int, int], int]:
+        """The card behind each PID and CUDA ordinal. Ranks that see one card each all call it 0."""
+        if not self._has("TARGET_INFO_CUDA_DEVICE", "pid", "cudaId", "gpuId"):
+            return {}
+        numbers = {}
+        if self._has("TARGET_INFO_GPU", "id", "busLocation"):
+            # nsys's own ids are in no order that users know, and nvidia-smi's is that of the bus.
+            ids = [card for (card,) in self._ask("SELECT id FROM TARGET_INFO_GPU ORDER BY lower(busLocation), id")]
+            numbers = dict(zip(ids, sorted(ids), strict=True))
+        rows = self._ask("SELECT pid, cudaId, gpuId FROM TARGET_INFO_CUDA_DEVICE WHERE gpuId IS NOT NULL")
+        return {(pid, ordinal): numbers.get(card, card) for pid, ordinal, card in rows}
+
+    def _work(self) -> Iterable[tuple[int, int, int, int]]:
+        """Start, end, PID and ordinal as one number, and the table's place in WORK; in order of the start."""
+        queries = []
+        for place, table in enumerate(WORK):
+            if table in self._tables:
+                process = "coalesce(globalPid, 0)" if self._has(table, "globalPid") else "0"
+                device = f"({process} & {PID_MASK << PID_SHIFT}) | deviceId"
+                queries.append(f"SELECT max(start, 0), end, {device}, {place} FROM {table}")
+        return self._ask(f"{' UNION ALL '.join(queries)} ORDER BY 1") if queries else ()
+
     def summary(self, host: str, report: str) -> CaptureSummary:
-        totals, window = tuple(self._all_totals()), self._window()
-        sources = [
-            (table, number) for number, table in enumerate((KERNEL, MEMCPY, MEMSET, GRAPH)) if table in self._tables
-        ]
-        work = " UNION ALL ".join(
-            f"SELECT max(start, 0), end, deviceId, {number} FROM {table}" for table, number in sources
-        )
-        sweeps: dict[int, _Sweep] = {}
+        totals, window, cards = tuple(self._all_totals()), self._window(), self._cards()
+        sweeps: dict[int, _Sweep] = {}  # by card
+        sweep_of: dict[int, _Sweep] = {}  # by PID and ordinal
+        unmapped: Counter[int] = Counter()  # processes, by ordinal
         lengths: defaultdict[int, int] = defaultdict(int)  # quicker than a Counter
         times: Counter[str] = Counter()
-        for start, end, gpu, source in self._ask(f"{work} ORDER BY 1") if work and window else ():
-            sweep = sweeps.get(gpu) or sweeps.setdefault(gpu, _Sweep(window))
+        for start, end, device, source in self._work() if window else ():
+            sweep = sweep_of.get(device)
+            if sweep is None:
+                pid, ordinal = divmod(device, 1 << PID_SHIFT)
+                if (pid, ordinal) not in cards:
+                    unmapped[ordinal] += 1
+                sweep = sweep_of[device] = sweeps.setdefault(cards.get((pid, ordinal), ordinal), _Sweep(window))
             if start > sweep.closed:
                 sweep.next_stretch(start)
             if end > sweep.closed:
@@ -172,4 +218,5 @@ class Export:
         timelines = tuple(sweep.timeline(int(gpu)) for gpu, sweep in sorted(sweeps.items()))
         middle = averages.percentile(lengths, 50)
         median = None if middle is None else int(middle)  # SQLite's columns hold any type
-        return CaptureSummary(host, round(time.time(), 3), report, window, totals, timelines, split, median)
+        merged = any(processes > 1 for processes in unmapped.values())
+        return CaptureSummary(host, round(time.time(), 3), report, window, totals, timelines, split, median, merged)

@@ -1,5 +1,6 @@
 """A capture's reading, its tables and its progress."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -8,7 +9,7 @@ from gputui.captures import TABLES, Capture, CaptureSummary, Total
 from gputui.render import formats, glyphs
 from gputui.render.spans import UNLIMITED, Line, joined, rule, wrap
 from gputui.render.table import Column, Elastic, Table
-from gputui.state.kernels import short_name
+from gputui.state.kernels import GRAPHS, short_name
 
 TITLES = dict(
     zip(TABLES, ("CUDA API", "Kernels", "Memory by time", "Memory by size", "OS runtime", "NVTX"), strict=True)
@@ -17,6 +18,15 @@ ROWS_PRINTED = 15
 NO_CUDA = (
     "No CUDA activity was traced. The job may not have reached the GPU in this window (try a delay), "
     "or may use it from a process that was forked without exec."
+)
+NO_GPU_WORK = "CUDA calls were traced, but none of them launched a kernel in this window."
+KERNELS_MISSING = (
+    "Launches were traced, but not their kernels, so how busy the GPU was is unknown. "
+    "They may have been still queued or running when the capture ended, or this nsys may be older than the driver."
+)
+MAY_MERGE_GPUS = (
+    "This export does not say which card each process used, so ranks that each call theirs 0 count as one GPU. "
+    "A newer nsys tells them apart."
 )
 
 
@@ -27,8 +37,21 @@ def nanoseconds(count: float) -> str:
     return f"{count / scale:.{0 if count >= 99.95 * scale or scale == 1 else 1}f} {unit}"
 
 
+def _caveat(summary: CaptureSummary) -> str | None:
+    calls = summary.table("cuda_api")
+    launched = any(re.search("Launch(Cooperative)?Kernel|GraphLaunch", call.name) for call in calls)
+    if launched and not summary.table("kernels") and GRAPHS not in summary.split:
+        return KERNELS_MISSING
+    if not summary.timelines:
+        return NO_GPU_WORK if calls else NO_CUDA
+    return MAY_MERGE_GPUS if summary.may_merge_gpus else None
+
+
 def reading(summary: CaptureSummary, width: int, most_gpus: int = UNLIMITED) -> list[Line]:
-    lines: list[Line] = []
+    caveat = _caveat(summary)
+    lines = wrap(caveat, min(width, 120), "warn") if caveat else []
+    if not summary.timelines or caveat == KERNELS_MISSING:
+        return lines
     cells = max(min(width - 20, 100), 4)
     for timeline in summary.timelines[:most_gpus]:
         count = len(timeline.course)
@@ -44,8 +67,6 @@ def reading(summary: CaptureSummary, width: int, most_gpus: int = UNLIMITED) -> 
                 (course, "util"),
             ]
         )
-    if not summary.timelines:
-        return wrap(NO_CUDA, min(width, 120), "warn")
     split = ([(f"{kind} ", "muted"), (f"{share:.0f}%", "")] for kind, share in summary.split.items() if share >= 0.5)
     gaps = sorted((gap for timeline in summary.timelines for gap in timeline.gaps), key=lambda gap: -gap.length)
     facts = {
@@ -89,13 +110,11 @@ def summary_lines(summary: CaptureSummary, width: int) -> list[Line]:
     lines = [[(" Report for the Nsight Systems GUI: ", "muted"), (summary.report, "")], *reading(summary, width)]
     for name, title in TITLES.items():
         rows = summary.table(name)
-        note = (
-            f"{ROWS_PRINTED} of {len(rows)}; --json has all"
-            if len(rows) > ROWS_PRINTED
-            else ""
-            if rows
-            else "nothing was traced"
-        )
+        note = ""
+        if len(rows) > ROWS_PRINTED:
+            note = f"{ROWS_PRINTED} of {len(rows)}; --json has all"
+        elif not rows:
+            note = "nothing was traced"
         table = totals_table(rows[:ROWS_PRINTED], sum(row.total for row in rows), width)
         lines += [[], rule([(title, "accent bold")], min(width, 120), [(note, "muted")] if note else None)]
         lines += [table.heading(), *table.lines()] if rows else []
@@ -114,7 +133,7 @@ def summary_json(summary: CaptureSummary) -> dict[str, Any]:
         {"gpu": line.gpu, "busy": line.busy, "idle_gaps": list(map(asdict, line.gaps))} for line in summary.timelines
     ]
     figures = {"window": summary.window, "median_kernel": summary.median_kernel, "split": summary.split, "gpus": gpus}
-    return {"version": 1, "report": summary.report, "tables": tables, **figures}
+    return {"version": 1, "report": summary.report, "tables": tables, **figures, "caveat": _caveat(summary)}
 
 
 def progress(capture: Capture, now: float) -> str:
