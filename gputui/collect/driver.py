@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 
 from gputui import background
-from gputui.collect import nvml
+from gputui.collect import bindings, nvml
 from gputui.collect.card import Card, CardReading
 from gputui.collect.readings import CardReadings, Readings
 from gputui.errors import Failure
@@ -96,6 +96,8 @@ class Driver:
         self._start = background.start(self._connect)
 
     def _connect(self) -> None:
+        if nvml.pynvml is None:
+            raise Failure(bindings.why_missing())
         try:
             nvml.call("Init")
             count = nvml.call("DeviceGetCount")

@@ -4,11 +4,14 @@ Any call here may block for ever, so callers run on a background worker.
 """
 
 import ctypes
+import re
 import struct
 import warnings
 from typing import Any, NamedTuple
 
-import pynvml
+from gputui.collect import bindings
+
+pynvml: Any = bindings.load()  # None in a broken environment, where the driver is then never started
 
 NOT_SUPPORTED = 3
 NO_PERMISSION = 4
@@ -103,6 +106,13 @@ def text(name: str, *arguments: Any) -> str | None:
 
 def _decoded(value: bytes | str) -> str:
     return value.decode() if isinstance(value, bytes) else value
+
+
+def version() -> tuple[int, ...]:
+    """As Linux drivers are numbered, such as (580, 82). Under WSL only the library has such a number."""
+    name = _decoded(first_supported(("SystemGetNVMLVersion", "SystemGetDriverVersion")))
+    found = re.search(r"([0-9]{3,})\.([0-9]+)", name)
+    return (int(found[1]), int(found[2])) if found else ()
 
 
 def bus_id(handle: Any) -> str:

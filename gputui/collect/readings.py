@@ -21,7 +21,12 @@ ALL_LINKS = 2**32 - 1
 # Ids for nvmlDeviceGetFieldValues.
 POWER_FIELDS = {"average": 185, "instant": 186, "min": 187, "max": 188, "default": 189, "limit": 190, "requested": 192}
 MARGIN_FIELDS = {"shutdown": 193, "slowdown": 194, "memory_max": 195, "max": 196}
-HELD_FIELDS = {"sw_power_cap": 74, "sync_boost": 76, "sw_thermal": 269, "hw_thermal": 270, "hw_power_brake": 271}
+HELD_FIELDS = {"sw_power_cap": 74, "sync_boost": 76}
+# NVIDIA renumbered these. Under the other numbers, and before driver 575, are the settings of power smoothing.
+SLOWDOWN_FIELDS_SINCE = {
+    (575, 0): {"sw_thermal": 251, "hw_thermal": 252, "hw_power_brake": 253},
+    (580, 82): {"sw_thermal": 269, "hw_thermal": 270, "hw_power_brake": 271},
+}
 NVLINK_FIELDS = {"tx": 138, "rx": 139}
 MEMORY_TEMPERATURE_FIELD = 82
 PCIE_REPLAY_FIELD = 94
@@ -52,6 +57,11 @@ def _named(names: str, values: Iterable[Any] | None) -> Readings:
 
 def _scaled(value: float | None, factor: float) -> float | None:
     return None if value is None else value * factor
+
+
+def _slowdown_fields(version: tuple[int, ...]) -> dict[str, int]:
+    reached = [since for since in SLOWDOWN_FIELDS_SINCE if version >= since]
+    return SLOWDOWN_FIELDS_SINCE[max(reached)] if reached else {}
 
 
 class CardReadings:
@@ -167,7 +177,8 @@ class CardReadings:
         readings: Readings = {"state": f"P{state}" if state in range(16) else None}
         if active is not None:
             readings |= {name: int(name in active) for name in CLOCK_REASONS.values()}
-        return readings | {f"held.{name}": _scaled(self._field(field), 1e-9) for name, field in HELD_FIELDS.items()}
+        fields = HELD_FIELDS | _slowdown_fields(self._device.attempt("version", nvml.version, FOREVER) or ())
+        return readings | {f"held.{name}": _scaled(self._field(field), 1e-9) for name, field in fields.items()}
 
     def _ecc(self) -> Readings:
         device, dram, sram = self._device, 2, 7

@@ -48,3 +48,14 @@ def test_a_lost_card_is_marked(gputui, machine):
     machine.set(0, {"*": "!15"})
     result = gputui("-q")
     assert result.returncode == 0 and "GPU 0: lost" in result.stdout and "FB Memory Usage" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("driver", "held"),
+    [("570.86.15", "N/A"), ("575.57.08", "251 us"), ("580.65.06", "251 us"), ("580.82.07", "269 us")],
+)
+def test_the_slowdown_counters_are_those_of_the_drivers_release(gputui, machine, driver, held):
+    machine.set("system", Driver=driver)
+    machine.set(0, {f"Field.{field}": field * 1000 for field in (251, 252, 253, 269, 270, 271)})
+    counters = gputui("-q", "-d", "PERFORMANCE", "-i", "0").stdout.partition("Counters")[2]
+    assert re.search(r"SW Thermal Slowdown +: (.*)", counters)[1] == held

@@ -1,0 +1,53 @@
+"""Finds NVIDIA's `pynvml` module, whose name other distributions take too.
+
+`pynvml` before 12 installs a package that hides NVIDIA's file, and `nvidia-ml-py3` writes its own over it.
+"""
+
+import importlib.util
+import sys
+import warnings
+from pathlib import Path
+from types import ModuleType
+
+RIVALS = ("pynvml", "nvidia-ml-py3")
+
+
+def load() -> ModuleType | None:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the distribution pynvml 13 warns of itself whenever the module is imported
+        try:
+            import pynvml
+        except ImportError:
+            return None
+        if _is_usable(pynvml):
+            return pynvml  # type: ignore[no-any-return]
+        for folder in sys.path:
+            module = _load_file(Path(folder, "pynvml.py"))
+            if module and _is_usable(module):
+                return module
+    return None
+
+
+def _is_usable(module: ModuleType) -> bool:
+    return hasattr(module, "_nvmlGetFunctionPointer") and hasattr(module, "nvmlMemory_v2")
+
+
+def _load_file(path: Path) -> ModuleType | None:
+    spec = importlib.util.spec_from_file_location("nvidia_ml_py", path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        return None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)  # it looks itself up there
+    spec.loader.exec_module(module)
+    return module
+
+
+def why_missing() -> str:
+    from importlib import metadata  # takes 20 ms to import, and only a broken environment needs it
+
+    rivals = " ".join(name for name in RIVALS if any(metadata.distributions(name=name)))
+    cure = "pip install --upgrade --force-reinstall nvidia-ml-py"
+    if rivals:
+        cause, cure = f"has been replaced by the package {rivals}", f"pip uninstall {rivals} && {cure}"
+    else:
+        cause = "is missing or too old"
+    return f"NVIDIA's Python module pynvml {cause}. Run `{cure}`, or install gputui apart with `uv tool` or pipx."
