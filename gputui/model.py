@@ -10,6 +10,7 @@ T = TypeVar("T")
 
 LOST = "lost"
 NOT_RESPONDING = "not responding"
+MPS_SERVER, MPS_CLIENT = "M", "M+C"
 STARTING = "Waiting for the NVIDIA driver to start."
 
 
@@ -86,8 +87,13 @@ class GpuUse:
     mig: int | None = None
     memory: int | None = None
     share: int | None = None
-    kind: str = "C"  # C for compute, G for graphics, C+G for both
+    kind: str = "C"  # C for compute, G for graphics, C+G for both; M for an MPS server, M+C for its client
     torch: TorchMemory | None = None
+
+    @property
+    def computes(self) -> bool:
+        """False for a desktop, and for an MPS server, whose work is its clients'."""
+        return self.kind not in ("G", MPS_SERVER)
 
 
 # Why a process is in a frame:
@@ -124,6 +130,10 @@ class Process:
     @property
     def on_a_gpu(self) -> bool:
         return self.origin not in ("child", "python")
+
+    @property
+    def serves_mps(self) -> bool:
+        return any(use.kind == MPS_SERVER for use in self.gpus)
 
     def may_be_in(self, job: str | None) -> bool:
         """Unless both its Slurm job and that one are known, and differ."""

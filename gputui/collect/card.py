@@ -11,7 +11,7 @@ from gputui.collect.mig import Mig
 from gputui.collect.shares import Shares
 from gputui.collect.utilization import Utilization
 from gputui.collect.xids import XidWatch
-from gputui.model import LOST, Gpu, GpuUse
+from gputui.model import LOST, MPS_CLIENT, Gpu, GpuUse
 
 SETTING_RECHECK, LIST_RECHECK = 30.0, 2.5
 CLOCK_SM = 1
@@ -123,7 +123,9 @@ class Card:
             self._listed_with, self._list_due = memory_used, now + LIST_RECHECK
         if listed is None:
             return None
-        shares = self._shares.read(set(listed), util)
+        # The driver credits an MPS client's work to the server, so the client's 0 is no measurement.
+        read = self._shares.read(set(listed), util)
+        shares = {pid: share for pid, share in read.items() if share or not listed[pid][1].startswith(MPS_CLIENT)}
         index = self.identity.index
         return [(pid, GpuUse(index, None, memory, shares.get(pid), kind)) for pid, (memory, kind) in listed.items()]
 
@@ -144,10 +146,13 @@ def _list_processes(device: Device) -> Listed | None:
     compute = device.processes("Compute")
     if compute is None:
         return None
-    listed = {entry.pid: (entry.memory, "C") for entry in (*(device.processes("MPSCompute") or ()), *compute)}
-    computing = set(listed)
+    listed = {entry.pid: (entry.memory, "C") for entry in compute}
+    for entry in device.processes("MPSCompute") or ():
+        memory, _ = listed.get(entry.pid, (entry.memory, ""))
+        listed[entry.pid] = (memory, MPS_CLIENT)
+    kinds = {pid: f"{kind}+G" for pid, (_, kind) in listed.items()}
     for entry in device.processes("Graphics") or ():
-        listed[entry.pid] = (entry.memory, "C+G" if entry.pid in computing else "G")
+        listed[entry.pid] = (entry.memory, kinds.get(entry.pid, "G"))
     return listed
 
 

@@ -3,7 +3,7 @@
 import os
 import time
 
-from gputui.collect import host
+from gputui.collect import host, mps
 from gputui.collect.driver import Driver
 from gputui.collect.processes import Processes
 from gputui.errors import Failure
@@ -36,7 +36,7 @@ class Collector:
             ram_used=ram_used,
             ram_total=ram_total,
             gpus=tuple(card.gpu for card in cards),
-            processes=self._processes.read(cards),
+            processes=mps.marked(self._processes.read(cards)),
             error=error,
         )
 

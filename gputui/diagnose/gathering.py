@@ -23,7 +23,7 @@ Subjects = Sequence[tuple[str, Target]]
 
 def own_gpu_processes(frame: Frame) -> list[Target]:
     mine = (p for p in frame.processes if frame.owns(p) and p.may_be_in(frame.job))
-    return [Target.of(p) for p in mine if p.origin == "device" or any(use.kind != "G" for use in p.gpus)]
+    return [Target.of(p) for p in mine if p.origin == "device" or any(use.computes for use in p.gpus)]
 
 
 def ranks_under(frame: Frame, process: Process) -> list[Process]:

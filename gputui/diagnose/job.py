@@ -110,7 +110,7 @@ class Job:
             for p in self.frame.processes
             if p.pid != self.pid and p.origin != "outside"
             for use in p.gpus
-            if use.gpu in self.gpus and use.kind != "G"
+            if use.gpu in self.gpus and use.computes
         ]
         return any(use.share is None for use in others)
 

@@ -43,7 +43,7 @@ def _jobs(frames: list[Frame], evidence: Evidence) -> Iterator[Job]:
     on_gpus = {
         p.pid
         for p in last.processes
-        if p.origin in ("driver", "device") and not (p.gpus and all(use.kind == "G" for use in p.gpus))
+        if p.origin in ("driver", "device") and (not p.gpus or any(use.computes for use in p.gpus))
     }
     wanted = {
         p.pid

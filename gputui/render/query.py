@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from gputui.model import Frame, Gpu
+from gputui.model import MPS_SERVER, Frame, Gpu
 from gputui.render import formats
 from gputui.render.formats import UNKNOWN
 from gputui.requests import Reading
@@ -223,7 +223,7 @@ def _processes(frame: Frame, gpu: Gpu) -> Iterator[str]:
                     ("GPU instance ID", formats.number(mig.gpu_instance if mig else None)),
                     ("Compute instance ID", formats.number(mig.compute_instance if mig else None)),
                     ("Process ID", str(process.pid)),
-                    ("    Type", use.kind),
+                    ("    Type", "C" if use.kind == MPS_SERVER else use.kind),
                     ("    Name", (process.command or "").partition(" ")[0]),
                     ("    Used GPU Memory", UNKNOWN if use.memory is None else MIB(use.memory)),
                 ]

@@ -27,7 +27,7 @@ def cards_not_given(frame: Frame, process: Process) -> list[int]:
     """The cards that it computes on, although its job, if it has one, was not given them."""
     if not frame.allocations or (process.started or frame.time) > (frame.allocations_time or 0):
         return []
-    cards = [use.gpu for use in process.gpus if use.kind != "G"]
+    cards = [use.gpu for use in process.gpus if use.computes]
     # A process's job cannot always be read, and then any job of its user's may be it.
     jobs = [job for job in frame.allocations if (job.job == process.job if process.job else job.user == process.user)]
     if (process.job and not jobs) or any(job.gpus is None for job in jobs):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from gputui.model import Frame, Gpu, GpuUse, MigInstance
+from gputui.model import MPS_SERVER, Frame, Gpu, GpuUse, MigInstance
 
 # More than a desktop or an old driver's reserve takes, and less than any real job.
 UNATTRIBUTED_ALLOWANCE = 2**30
@@ -12,6 +12,7 @@ THROTTLING = frozenset({"hw_slowdown", "sw_thermal", "hw_thermal", "hw_power_bra
 # These Xids report a bug in a program, such as an illegal address, and leave the card sound.
 PROGRAM_XIDS = frozenset({13, 31, 43, 45})
 XID_SHOWN_FOR = 600
+MPS_IDLE_BELOW = 5  # GPU-Util
 
 
 class Status(NamedTuple):
@@ -58,10 +59,24 @@ def is_free(frame: Frame, gpu: Gpu, mig: MigInstance | None = None) -> bool:
     if not is_healthy(gpu) or not gpu.lists_processes or (gpu.mig is not None and mig is None):
         return False
     uses = uses_of(frame, gpu, mig)
-    if any(use.kind != "G" for use in uses):
+    if any(use.computes for use in uses):
         return False
-    # A desktop whose memory the driver does not report counts towards the allowance.
-    return not unattributed((mig or gpu).memory_used, [use for use in uses if use.memory is not None])
+    if any(use.kind == MPS_SERVER for use in uses) and not _mps_is_vacant(frame, gpu):
+        return False
+    # A desktop whose memory the driver does not report counts towards the allowance. So does an MPS server, which
+    # before Volta holds its clients' memory.
+    desktops = [use for use in uses if use.kind == "G" and use.memory is not None]
+    return not unattributed((mig or gpu).memory_used, desktops)
+
+
+def _mps_is_vacant(frame: Frame, gpu: Gpu) -> bool:
+    """The driver may not list a server's clients. In exclusive mode, another user's server locks the card."""
+    if (gpu.util or 0) >= MPS_IDLE_BELOW:
+        return False
+    if not (gpu.compute_mode or "").startswith("Exclusive"):
+        return True
+    servers = (p for p in frame.processes if p.serves_mps and any(use.gpu == gpu.index for use in p.gpus))
+    return all(server.uid in (frame.uid, 0) for server in servers)
 
 
 def status(frame: Frame, gpu: Gpu, mig: MigInstance | None = None) -> Status | None:

@@ -74,7 +74,7 @@ class Lulls:
 
     def update(self, frame: Frame, now: float) -> list[Lull]:
         """Returns the lulls that ended because work went on."""
-        own = [p for p in frame.processes if frame.owns(p) and p.origin in ("driver", "device")]
+        own = [p for p in frame.processes if frame.owns(p) and p.origin in ("driver", "device") and not p.serves_mps]
         states = {process.identity: _state(process, frame) for process in own}
         self._have_worked = {
             key for key, state in states.items() if state in ("working", "empty") or key in self._have_worked
