@@ -30,9 +30,15 @@ class Node:
     gpus: dict[str, int]  # by model
     gpus_used: dict[str, int]
     reason: str | None = None
+    full: bool = False  # it has no CPU or no memory left
+    closed_partitions: tuple[str, ...] = ()  # those of its partitions that start no new job
 
-    def free(self, model: str) -> int:
-        return max(self.gpus.get(model, 0) - self.gpus_used.get(model, 0), 0) if self.usable else 0
+    def free(self, model: str, partition: str | None = None) -> int:
+        """How many a job could get now, in that partition or else in any."""
+        partitions = self.partitions if partition is None else (partition,)
+        if not self.usable or self.full or all(name in self.closed_partitions for name in partitions):
+            return 0
+        return max(self.gpus.get(model, 0) - self.gpus_used.get(model, 0), 0)
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,7 +23,11 @@ class Pool(NamedTuple):
 
     @property
     def free(self) -> int:
-        return sum(node.free(self.model) for node in self.nodes)
+        return sum(node.free(self.model, self.partition) for node in self.nodes)
+
+    @property
+    def most_free(self) -> int:
+        return max(node.free(self.model, self.partition) for node in self.nodes)
 
 
 def pools(cluster: Cluster) -> list[Pool]:
@@ -57,6 +61,8 @@ def jobs_table(jobs: Sequence[Job], now: float, width: int) -> Table[Job]:
 
 def cluster_lines(cluster: Cluster, width: int) -> list[Line]:
     def states(pool: Pool, _: int) -> Line:
+        if pool.partition in pool.nodes[0].closed_partitions:
+            return [("the partition starts no new jobs", "warn")]
         counts = Counter((node.state, node.usable) for node in pool.nodes).most_common()
         return joined(
             ([(f"{count} {state}", "muted" if usable else "warn")] for (state, usable), count in counts),
@@ -68,7 +74,7 @@ def cluster_lines(cluster: Cluster, width: int) -> list[Line]:
         Column("MODEL", lambda pool: (pool.model or "gpu", ""), right=False),
         Column("FREE", lambda pool: (f"{pool.free} of {pool.total}", "good" if pool.free else "muted")),
         Elastic("", lambda pool, size: glyphs.bar(pool.free / (pool.total or 1), size, "good"), 6, 16, worth=10),
-        Column("MOST ON ONE", lambda pool: (str(max(node.free(pool.model) for node in pool.nodes)), ""), worth=20),
+        Column("MOST ON ONE", lambda pool: (str(pool.most_free), ""), worth=20),
         Elastic("NODES", states, 20, UNLIMITED),
     ]
     if not (found := pools(cluster)):
@@ -78,7 +84,8 @@ def cluster_lines(cluster: Cluster, width: int) -> list[Line]:
         [(f" {node.name} ", ""), (node.state, "warn"), (f"  {node.reason or ''}", "muted")]
         for node in down[:MOST_NODES_NAMED]
     ]
-    return [table.heading(), *table.lines(), *[[]] * bool(named), *named]
+    lines = [table.heading(), *table.lines()]
+    return [*lines, [], *named] if named else lines
 
 
 def _partition_json(name: str, found: list[Pool]) -> dict[str, Any]:

@@ -12,7 +12,12 @@ from gputui.tools import command
 
 DEADLINE = 25.0
 FIELD, RECORD = "\x1f", "\x1e"  # job names may hold anything that people type
-KEPT_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
+# These choose the cluster, or prove who asks.
+KEPT_VARIABLES = (
+    *("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT", "SLURM_SACK_SOCKET"),
+    *("SQUEUE_FEDERATION", "SQUEUE_LOCAL", "SINFO_FEDERATION", "SINFO_LOCAL", "SCONTROL_FEDERATION", "SCONTROL_LOCAL"),
+)
+BEFORE_A_ROW = re.compile(r"\A(\n|CLUSTER: \S+\n)*")  # older releases name the cluster in spite of --noheader
 CONTROLLER_DOWN = "Slurm's controller does not answer. Try again later; `scontrol ping` shows whether it is up."
 
 _one_at_a_time = threading.Lock()
@@ -30,38 +35,42 @@ def environment() -> dict[str, str]:
     }
 
 
-def ask(*arguments: str) -> str:
+def ask(*arguments: str, own_cluster: bool = False) -> str:
+    """`own_cluster` asks the cluster that this machine is in, whichever the user has chosen."""
+    variables = environment() | {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
+    if own_cluster:
+        variables.pop("SLURM_CLUSTERS", None)
     if not shutil.which(arguments[0]):
         raise Failure(
             f"Slurm's {arguments[0]} is not on PATH. Run this on a cluster's login node, or `module load slurm`."
         )
     with _one_at_a_time:
         try:
-            outcome = command.run(
-                arguments, DEADLINE, environment() | {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
-            )
+            outcome = command.run(arguments, DEADLINE, variables)
         except command.TooSlow:
             raise Failure(CONTROLLER_DOWN) from None
     if outcome.status:
         said = (outcome.err.strip() or outcome.out.strip()).rpartition("\n")[2]
         if re.search("Unable to contact|connect failure|timed out", said):
             raise Failure(CONTROLLER_DOWN)
+        if "Only one cluster" in said:
+            raise Failure("SLURM_CLUSTERS names several clusters. Set it to the one that the job is on.")
         raise Failure(f"{arguments[0]} failed: {said[:300]}")
     return outcome.out
 
 
 def split_table(text: str, count: int) -> list[list[str]]:
-    rows = (record.removeprefix("\n").split(FIELD, count - 1) for record in text.split(RECORD))
+    rows = (BEFORE_A_ROW.sub("", record, count=1).split(FIELD, count - 1) for record in text.split(RECORD))
     return [row for row in rows if len(row) == count]
 
 
-def table(arguments: Sequence[str], fields: Sequence[str]) -> list[list[str]]:
+def table(arguments: Sequence[str], fields: Sequence[str], own_cluster: bool = False) -> list[list[str]]:
     """A field with a suffix is not cut short."""
     layout = ",".join(f"{field}:{FIELD}" for field in fields)[:-1] + RECORD
-    return split_table(ask(*arguments, "--noheader", "--Format", layout), len(fields))
+    return split_table(ask(*arguments, "--noheader", "--Format", layout, own_cluster=own_cluster), len(fields))
 
 
 @cache
 def version() -> tuple[int, ...]:
-    found = re.search(r"(\d+)\.(\d+)", ask("squeue", "--version"))
+    found = re.search(r"(\d+)\.(\d+)", ask("squeue", "--version", own_cluster=True))
     return tuple(map(int, found.groups())) if found else (99, 0)

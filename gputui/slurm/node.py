@@ -18,6 +18,8 @@ AFTER_A_FAILURE = 300.0
 
 def cards_of(share: Share, gpus: Sequence[Gpu], inside: bool) -> tuple[int, ...] | None:
     """Slurm's numbers as the driver's. None where that would be a guess."""
+    if share.shared:
+        return None
     if inside and share.gpus == len(gpus):
         return tuple(gpu.index for gpu in gpus)
     minors = [gpu.minor for gpu in gpus if gpu.minor is not None]

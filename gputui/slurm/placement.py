@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gputui.errors import Failure
 from gputui.slurm import commands, spellings
 
+MOST_JOBS = 64
 FIELDS = ("JobID", "JobArrayID", "State", "UserID", "UserName", "StartTime", "EndTime", "Reason")
 
 
@@ -15,6 +16,7 @@ class Share(NamedTuple):
 
     gpus: int
     indices: tuple[int, ...]  # Slurm's own numbers for the GPUs
+    shared: bool = False  # it has shards or MPS, which are parts of GPUs
 
 
 class Placement(NamedTuple):
@@ -33,15 +35,19 @@ def parse_shares(text: str, raw_id: str) -> dict[str, Share]:
     for nodes, gres in re.findall(r"(?m)^ +Nodes=(\S+) CPU_IDs=\S* Mem=\S* GRES(?:_IDX)?=(\S*)", record):
         try:
             indices = tuple(spellings.gpu_indices(gres))
-            shares |= dict.fromkeys(spellings.hosts(nodes), Share(len(indices) or spellings.gpu_count(gres), indices))
+            shared = any(entry.name in spellings.SHARED_GRES for entry in spellings.parse_gres(gres))
+            share = Share(len(indices) or spellings.gpu_count(gres), indices, shared)
+            shares |= dict.fromkeys(spellings.hosts(nodes), share)
         except ValueError:
             continue
     return shares
 
 
-def _placement(row: list[str], shares: dict[str, Share] | None = None) -> Placement:
+def _placement(row: list[str], shares: dict[str, Share] | None = None, own_cluster: bool = False) -> Placement:
     raw_id, shown_id, _, _, user, start, end, _ = row
-    shares = shares or parse_shares(commands.ask("scontrol", "--details", "show", "job", raw_id), raw_id)
+    if not shares:
+        record = commands.ask("scontrol", "--details", "show", "job", raw_id, own_cluster=own_cluster)
+        shares = parse_shares(record, raw_id)
     return Placement(raw_id, shown_id or raw_id, user, spellings.moment(start), spellings.moment(end), shares)
 
 
@@ -64,11 +70,14 @@ def of_own_job(job: str) -> list[Placement]:
         raise Failure(
             f"Job {job} is {state} ({reason}). Try again once it runs." if waits else f"Job {job} has ended ({state})."
         )
-    return [_placement(row) for row in running[:64]]
+    return [_placement(row) for row in running[:MOST_JOBS]]
 
 
 def on_node(node: str, known: dict[tuple[str, float | None], Placement]) -> list[Placement]:
     """Everyone's running jobs there. A job's shares are asked for once, since they never change."""
-    rows = commands.table(("squeue", "--all", "--states=RUNNING", f"--nodelist={node}"), FIELDS)
-    earlier = (known.get((row[0], spellings.moment(row[5]))) for row in rows)
-    return [_placement(row, before.shares if before else None) for row, before in zip(rows[:64], earlier, strict=False)]
+    rows = commands.table(("squeue", "--all", "--states=RUNNING", f"--nodelist={node}"), FIELDS, own_cluster=True)
+    placements = []
+    for row in rows[:MOST_JOBS]:
+        before = known.get((row[0], spellings.moment(row[5])))
+        placements.append(_placement(row, before.shares if before else None, own_cluster=True))
+    return placements

@@ -14,11 +14,23 @@ from gputui.slurm import commands, reasons, spellings
 
 JOBS_EVERY, NODES_EVERY = 30.0, 60.0
 MOST_QOS_ASKED = 3
+MOST_GPUS_ON_A_NODE = 256
 JOB_FIELDS = (
     *("JobID", "JobArrayID", "State", "Partition", "QOS", "NumNodes", "NumTasks", "NodeList", "tres-alloc"),
     *("tres-per-node", "tres-per-job", "tres-per-task", "TimeLimit", "StartTime", "Reason", "Name"),
 )
-NODE_FIELDS = ("NodeList", "Partition", "StateLong", "Gres", "GresUsed", "Reason")
+NODE_FIELDS = (
+    "NodeList",
+    "Partition",
+    "StateLong",
+    "Gres",
+    "GresUsed",
+    "Available",
+    "CPUsState",
+    "Memory",
+    "AllocMem",
+    "Reason",
+)
 
 
 def _leading_number(text: str) -> int | None:
@@ -78,15 +90,52 @@ def parse_job(row: Sequence[str]) -> Job:
 def parse_nodes(rows: Sequence[Sequence[str]]) -> tuple[Node, ...]:
     """sinfo repeats a node for each of its partitions."""
     nodes: dict[str, Node] = {}
-    for name, partition, state, gres, used, reason in rows:
-        partitions = (*(nodes[name].partitions if name in nodes else ()), partition.removesuffix("*"))
-        have, taken = spellings.gpus_by_model(gres), spellings.gpus_by_model(used)
-        if len(have) == 1:  # some releases name the model in only one of the two
-            taken = dict.fromkeys(have, sum(taken.values()))
-        nodes[name] = Node(
-            name, *spellings.node_state(state), partitions, have, taken, None if reason == "none" else reason
-        )
+    for name, partition, state, gres, used, availability, cpus, memory, allocated_memory, reason in rows:
+        if name not in nodes:
+            gpus = spellings.gpus_by_model(gres)
+            nodes[name] = Node(
+                name,
+                *spellings.node_state(state),
+                partitions=(),
+                gpus=gpus,
+                gpus_used=_gpus_taken(gpus, used),
+                reason=None if reason == "none" else reason,
+                full=_is_full(state, cpus, memory, allocated_memory),
+            )
+        node, partition = nodes[name], partition.removesuffix("*")
+        if availability.startswith(("down", "drain", "inact")):
+            node = replace(node, closed_partitions=(*node.closed_partitions, partition))
+        nodes[name] = replace(node, partitions=(*node.partitions, partition))
     return tuple(nodes.values())
+
+
+def _gpus_taken(gpus: dict[str, int], used: str) -> dict[str, int]:
+    """By model. One shard in use keeps a whole GPU from a job that asks for one."""
+    taken = spellings.gpus_by_model(used)
+    if len(gpus) == 1:  # some releases name the model in only one of the two lists
+        taken = dict.fromkeys(gpus, sum(taken.values()))
+    for entry in spellings.parse_gres(used):
+        for position in spellings.shared_gpus(entry)[:MOST_GPUS_ON_A_NODE]:
+            likeliest = entry.model if entry.model and entry.model in gpus else _model_at(gpus, position)
+            left = [model for model in (likeliest, *gpus) if taken.get(model, 0) < gpus.get(model, 0)]
+            if left:
+                taken[left[0]] = taken.get(left[0], 0) + 1
+    return taken
+
+
+def _model_at(gpus: dict[str, int], position: int) -> str:
+    for model, count in gpus.items():
+        if position < count:
+            return model
+        position -= count
+    return ""
+
+
+def _is_full(state: str, cpus: str, memory: str, allocated_memory: str) -> bool:
+    """A job needs a CPU and some memory beside its GPU. `cpus` is allocated/idle/other/total."""
+    if state.lower().startswith("allocated") or re.match("[1-9][0-9]*/0/", cpus):
+        return True
+    return 0 < (_leading_number(memory) or 0) <= (_leading_number(allocated_memory) or 0)
 
 
 class Queue:

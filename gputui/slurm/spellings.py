@@ -2,8 +2,12 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 MOST_HOSTS = 100_000
+SHARED_GRES = ("shard", "mps")
 NOTHING = ("", "(null)", "N/A", "n/a", "None")
 
 _HOST_PIECE = re.compile(r"\[([^\[\]]*)\]|([^\[\]]+)")
@@ -45,27 +49,55 @@ def hosts(hostlist: str) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+class Gres(NamedTuple):
+    """One entry of a list of generic resources, such as `gpu:a100:2(IDX:0-1)`."""
+
+    name: str
+    model: str
+    amount: int
+    detail: str  # what stands in brackets
+    is_total: bool  # in TRES, `gres/gpu=5` includes the entries that name a model
+
+
+def parse_gres(text: str) -> list[Gres]:
+    return [_parse_gres_entry(entry) for entry in split_list(text)]
+
+
+def _parse_gres_entry(entry: str) -> Gres:
+    head, _, detail = entry.replace(":(null)", "").removesuffix(")").partition("(")
+    name, *rest = re.split("[:=]", re.sub("^gres[:/]", "", head))
+    rest = [part for part in rest if part != "no_consume"]
+    amount = 1
+    if rest and re.fullmatch("[0-9]{1,9}", rest[-1]):
+        amount = int(rest.pop())
+    elif counted := re.fullmatch("CNT:([0-9]{1,9})", detail):
+        amount = int(counted[1])
+    return Gres(name, ":".join(rest), amount, detail, is_total=not rest and "=" in head)
+
+
 def gpus_by_model(gres: str) -> dict[str, int]:
-    """From a node's GRES, a job's request or its TRES. Shards and MPS are shares of a GPU, and do not count."""
+    """From a node's GRES, a job's request or its TRES. Shards and MPS are parts of a GPU, and do not count."""
+    entries = [entry for entry in parse_gres(gres) if entry.name == "gpu"]
     counts: Counter[str] = Counter()
-    overall = None
-    for entry in split_list(gres):
-        counted = re.search(r"\(CNT:([0-9]{1,9})\)", entry)
-        bare = re.sub(r"^gres[:/]", "", re.sub(r"\(.*\)$", "", entry.replace(":(null)", "")))
-        name, *rest = (
-            (part for part in re.split("[:=]", bare) if part != "no_consume") if bare != "no_consume" else ("",)
-        )
-        if name == "gpu":
-            count = (
-                int(rest.pop()) if rest and re.fullmatch("[0-9]{1,9}", rest[-1]) else int(counted[1]) if counted else 1
-            )
-            if not rest and "=" in bare:
-                overall = count  # in TRES, the total that the models are part of
-            else:
-                counts[":".join(rest)] += count
-    if overall is not None and overall > counts.total():
-        counts[""] += overall - counts.total()
+    for entry in entries:
+        if not entry.is_total:
+            counts[entry.model] += entry.amount
+    total = max((entry.amount for entry in entries if entry.is_total), default=0)
+    if total > counts.total():
+        counts[""] += total - counts.total()
     return dict(counts)
+
+
+def shared_gpus(entry: Gres) -> Sequence[int]:
+    """The positions of the GPUs on which an entry has shards or MPS in use."""
+    if entry.name not in SHARED_GRES:
+        return ()
+    if entry.detail.startswith("IDX:"):  # up to 22.05
+        with suppress(ValueError):
+            return [int(number) for number in numbers(entry.detail.removeprefix("IDX:"))]
+    if parts := re.findall("([0-9]+|-)/[0-9]+", entry.detail):  # a dash is a GPU that a job has whole
+        return [position for position, used in enumerate(parts) if used.strip("-0")]
+    return range(entry.amount)  # at worst, each is on a GPU of its own
 
 
 def gpu_count(gres: str) -> int:

@@ -29,7 +29,9 @@ def sample_cluster():
     rows = [line.split("|", 15) for line in sample("squeue_me").splitlines() if line.count("|") >= 15]
     jobs = [queue.parse_job([*row[:6], "5", *row[6:11], *row[12:]]) for row in rows]
     nodes = [line.split("|", 8) for line in sample("sinfo_nodes").splitlines()]
-    return Cluster(frames.NOW, tuple(jobs), queue.parse_nodes([row[:3] + row[6:] for row in nodes]))
+    return Cluster(
+        frames.NOW, tuple(jobs), queue.parse_nodes([[*row[:3], *row[6:8], "up", *row[3:6], row[8]] for row in nodes])
+    )
 
 
 @pytest.mark.parametrize(
@@ -78,7 +80,7 @@ def test_durations_and_a_hostlist_with_a_suffix():
 
 @given(st.text("gpu:=/()[],-019IDX", max_size=30))
 def test_any_text_is_parsed_or_refused(text):
-    assert queue.parse_job([text] * 16).gpus >= 0 and queue.parse_nodes([[text] * 6])
+    assert queue.parse_job([text] * 16).gpus >= 0 and queue.parse_nodes([[text] * 10])
     with suppress(ValueError):
         assert len(spellings.hosts(text)) <= spellings.MOST_HOSTS
 
@@ -98,7 +100,7 @@ def test_samples():
     shares = placement.parse_shares(
         f"JobId=510 x\n  Nodes=n9 CPU_IDs=1 Mem=1 GRES=\nJobId=51 x\n{sample('scontrol_job_nodes')}", "51"
     )
-    assert shares == {"n1": (1, (1,)), "n2": (4, (0, 1, 2, 3))}
+    assert shares == {"n1": Share(1, (1,)), "n2": Share(4, (0, 1, 2, 3))}
     assert (
         reasons.qos_limit("QOSMaxGRESPerUser", sample("scontrol_assoc_mgr"), 1002) == "6 GPUs a user, and 1 are in use"
     )
