@@ -9,8 +9,6 @@ import warnings
 from pathlib import Path
 from types import ModuleType
 
-RIVALS = ("pynvml", "nvidia-ml-py3")
-
 
 def load() -> ModuleType | None:
     with warnings.catch_warnings():
@@ -42,12 +40,11 @@ def _load_file(path: Path) -> ModuleType | None:
 
 
 def why_missing() -> str:
-    from importlib import metadata  # takes 20 ms to import, and only a broken environment needs it
+    from importlib import metadata  # slow to import, and only a broken environment needs it
 
-    rivals = " ".join(name for name in RIVALS if any(metadata.distributions(name=name)))
-    cure = "pip install --upgrade --force-reinstall nvidia-ml-py"
-    if rivals:
-        cause, cure = f"has been replaced by the package {rivals}", f"pip uninstall {rivals} && {cure}"
-    else:
-        cause = "is missing or too old"
+    rivals = [found for name in ("nvidia-ml-py3", "pynvml") for found in metadata.distributions(name=name)]
+    cause, cure = "is missing or too old", "pip install --upgrade --force-reinstall nvidia-ml-py"
+    # From 12 on, pynvml only depends on NVIDIA's distribution.
+    if names := " ".join(found.name for found in rivals if int(found.version.partition(".")[0]) < 12):
+        cause, cure = f"has been replaced by the package {names}", f"pip uninstall {names} && {cure}"
     return f"NVIDIA's Python module pynvml {cause}. Run `{cure}`, or install gputui apart with `uv tool` or pipx."
