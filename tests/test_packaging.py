@@ -1,0 +1,13 @@
+from pathlib import Path
+
+import pytest
+import tomli
+from packaging.requirements import Requirement
+
+PROJECT = tomli.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+
+
+@pytest.mark.parametrize(("name", "version"), [("rich", "13.9.4"), ("textual", "6.2.1")])
+def test_it_installs_beside_packages_that_cap_rich_below_14(name, version):
+    (requirement,) = (found for found in map(Requirement, PROJECT["dependencies"]) if found.name == name)
+    assert version in requirement.specifier
