@@ -4,12 +4,17 @@ import os
 import sys
 
 
+def parse(block: bytes) -> dict[str, str]:
+    """From the form of /proc/PID/environ."""
+    entries = (os.fsdecode(entry).partition("=") for entry in block.split(b"\0"))
+    return {name: value for name, equals, value in entries if name and equals}
+
+
 def as_given() -> dict[str, str]:
     """As the process got it: in a C locale, Python has since changed LC_CTYPE."""
     try:
         with open("/proc/self/environ", "rb") as file:
-            entries = (os.fsdecode(entry).partition("=") for entry in file.read().split(b"\0"))
-            return {name: value for name, equals, value in entries if name and equals}
+            return parse(file.read())
     except OSError:
         return dict(os.environ)
 

@@ -8,6 +8,9 @@ import sys
 
 import pytest
 
+from gputui.errors import Failure
+from gputui.nsys import program
+
 GPUTUI = [sys.executable, "-m", "gputui"]
 NOBODY = 65534
 
@@ -17,9 +20,19 @@ def lacking(what):
 
 
 def need(*programs):
-    for program in programs:
-        if not shutil.which(program):
-            lacking(program)
+    for name in programs:
+        if not shutil.which(name):
+            lacking(name)
+
+
+def use_nsys(config_folder):
+    """Names the real nsys in the settings, since the tests' environment has no CUDA_HOME."""
+    try:
+        path = program.find(None)
+    except Failure:
+        lacking("nsys")
+    (config_folder / "config.toml").write_text(f'nsys = "{path}"')
+    return program.Nsys(path)
 
 
 def need_root():

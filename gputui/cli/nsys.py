@@ -3,20 +3,23 @@
 import os
 import re
 import signal
+import threading
 import time
 from argparse import Namespace
+from functools import partial
 
 from gputui import files, signals
 from gputui.cli import output
 from gputui.cli.stats import print_summary
 from gputui.collect import targets
-from gputui.environment import as_given
 from gputui.errors import Failure, UsageError
-from gputui.nsys.arming import ArmedJob, new_session_name
+from gputui.launch import start
+from gputui.launch.descriptors import STDERR, STDOUT, release
+from gputui.launch.sidecar import POLL, Job, Sidecar
+from gputui.nsys.arming import armed_session, new_session_name
 from gputui.nsys.capturing import RunningCapture, configured_nsys, session_of
 from gputui.render import capture
 from gputui.requests import Target
-from gputui.tools import launch
 
 DEFAULT_SECONDS = 5.0
 
@@ -43,26 +46,45 @@ def _of_process(arguments: Namespace, stem: str) -> int:
 
 
 def _of_command(arguments: Namespace, stem: str) -> int:
+    capturer = Sidecar(partial(_capture_job, arguments, stem), keeps=[STDOUT])
+    return start.profiled(arguments.job_command, capturer, output_to_stderr=arguments.json)
+
+
+def _capture_job(arguments: Namespace, stem: str, job: Job) -> int:
+    """The session is held to the job's end, since it may be captured again."""
     nsys, session = configured_nsys(), new_session_name()
     at_launch, options = nsys.split_options(arguments.nsys_options)
-    job = ArmedJob(nsys, session, arguments.job_command, launch.with_hook(as_given()), at_launch)
-    running = RunningCapture(nsys, session, stem, arguments.delay, arguments.duration, options)
-    while not arguments.delay and running.state.stage == "waiting" and not running.task.wait(0.01):
-        continue
-    if running.state.error:
-        job.abandon()
-        raise Failure(f"{running.state.error} The job was not started.")
-    job.release(arguments.json)
+    with armed_session(nsys, session, at_launch) as variables:
+        running = RunningCapture(nsys, session, stem, arguments.delay, arguments.duration, options)
+        while not arguments.delay and running.state.stage == "waiting" and not running.task.wait(0.01):
+            continue
+        if running.state.error:
+            raise Failure(f"{running.state.error} The job was not started.")
+        signals.handle([signal.SIGINT, signal.SIGTERM], lambda _: running.end())
+        job.start(variables)
+        status = None
+        while not job.has_ended():
+            if status is None and running.task.wait():
+                status = _deliver_and_let_go(running, arguments.json)
+            time.sleep(POLL)
+    if status is None:
+        running.task.wait(threading.TIMEOUT_MAX)
+        status = _deliver_and_let_go(running, arguments.json)
+    return status
+
+
+def _deliver_and_let_go(running: RunningCapture, as_json: bool) -> int:
     try:
-        running.task.wait(86400 * 365)
-        _deliver(running, arguments.json)
+        _deliver(running, as_json)
     except Failure as failure:
         output.tell(str(failure))
-        return job.wait() or 1
+        return failure.status
+    except BrokenPipeError:
+        pass
     finally:
-        if cause := job.cause_of_death():
-            output.tell(cause)
-    return job.wait()
+        release(STDOUT)
+        release(STDERR)
+    return 0
 
 
 def _deliver(running: RunningCapture, as_json: bool) -> None:

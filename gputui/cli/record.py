@@ -18,4 +18,4 @@ def run(arguments: Namespace) -> int:
         files.replace(path, FORMATS[arguments.format or format_of(path)](tally, f"gputui · PID {pid}"))
         output.tell(f"Wrote {formats.counted(tally.samples(), 'sample')} to {path}.")
 
-    return sample_and_deliver(arguments, arguments.duration, deliver)
+    return sample_and_deliver(arguments, arguments.duration, deliver, path)

@@ -1,19 +1,21 @@
 """Starts the user's command so that it can be profiled later, and otherwise just as it would have started."""
 
+import ctypes
+import errno
 import os
 import shutil
 import signal
-import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NoReturn
 
-from gputui import signals
 from gputui.errors import Failure
 from gputui.tools.command import allow_attaching
 
 HOOK_FOLDER = str(Path(__file__).resolve().parent.parent / "hook")
 CONTAINER_PREFIXES = ("APPTAINER", "SINGULARITY")
-PASSED_ON = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM)
+IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+SHELLS = ("sh", "bash", "dash")
 
 
 def _prepended(entry: str, entries: str, separator: str) -> str:
@@ -43,36 +45,42 @@ def misses_the_hook(command: Sequence[str]) -> bool:
 
 
 def check_runnable(command: Sequence[str]) -> None:
-    if not shutil.which(command[0]):
-        if os.path.exists(command[0]) and "/" in command[0]:
-            raise Failure(f"Cannot run {command[0]}: it is not executable.", 126)
-        raise Failure(f"Cannot run {command[0]}: command not found.", 127)
+    """With the exit statuses of a shell."""
+    if shutil.which(command[0]):
+        return
+    if shutil.which(command[0], os.F_OK) or ("/" in command[0] and os.path.exists(command[0])):
+        raise Failure(f"Cannot run {command[0]}: it is not executable.", 126)
+    raise Failure(f"Cannot run {command[0]}: command not found.", 127)
 
 
-def become(command: Sequence[str], environment: Mapping[str, str]) -> int:
-    """With gputui gone from between, input, output, signals and status are the command's own. It never returns."""
-    check_runnable(command)
+def ignored_by_the_caller() -> list[int]:
+    """Which of IGNORED_BY_PYTHON were ignored before Python started. It keeps no record, so only a shell can tell.
+
+    A shell hands down what it ignores. Other parents, Python among them, restore these signals in their children.
+    """
+    parent = Path("/proc", str(os.getppid()))
+    try:
+        if (parent / "exe").readlink().name not in SHELLS:
+            return []
+        mask = int((parent / "status").read_bytes().partition(b"SigIgn:")[2].split()[0], 16)
+    except (OSError, IndexError):
+        return []
+    return [number for number in IGNORED_BY_PYTHON if mask & (1 << (number - 1))]
+
+
+def become(command: Sequence[str], environment: Mapping[str, str], ignored: Sequence[int]) -> NoReturn:
+    """Through the C library, which gives a script with no `#!` line to the shell, as `env` does."""
     allow_attaching()
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and that would be inherited
-        signal.signal(number, signal.SIG_DFL)
-    try:
-        os.execvpe(command[0], list(command), environment)
-    except OSError as error:
-        raise Failure(f"Cannot run {command[0]}: {error.strerror}.", 126) from None
+    for number in IGNORED_BY_PYTHON:
+        if number not in ignored:
+            signal.signal(number, signal.SIG_DFL)
+    variables = [f"{name}={value}" for name, value in environment.items()]
+    ctypes.CDLL(None, use_errno=True).execvpe(os.fsencode(command[0]), _c_strings(command), _c_strings(variables))
+    error = ctypes.get_errno()
+    if error == errno.ENOENT:
+        raise Failure(f"Cannot run {command[0]}: its interpreter was not found. Check its `#!` line.", 127)
+    raise Failure(f"Cannot run {command[0]}: {os.strerror(error)}.", 126)
 
 
-def start(command: Sequence[str], environment: Mapping[str, str], output_to_stderr: bool) -> "subprocess.Popen[bytes]":
-    """As a child to which gputui's signals are passed on. The terminal sends it Ctrl-C itself."""
-    check_runnable(command)
-    try:
-        child = subprocess.Popen(command, env=environment, stdout=2 if output_to_stderr else None, close_fds=False)
-    except OSError as error:
-        raise Failure(f"Cannot run {command[0]}: {error.strerror}.", 126) from None
-    signals.handle(PASSED_ON, child.send_signal)
-    return child
-
-
-def exit_status(child: "subprocess.Popen[bytes]") -> int:
-    """As a shell gives it."""
-    status = child.wait()
-    return status if status >= 0 else 128 - status
+def _c_strings(words: Sequence[str]) -> "ctypes.Array[ctypes.c_char_p]":
+    return (ctypes.c_char_p * (len(words) + 1))(*map(os.fsencode, words), None)

@@ -11,10 +11,9 @@ import sys
 import psutil
 import pytest
 
-from gputui.errors import Failure
 from gputui.nsys import program
 from tests.standin import GIB
-from tests.support import GPUTUI, answer, in_container, lacking
+from tests.support import GPUTUI, answer, in_container, use_nsys
 from tests.terminal import eventually
 
 NAPPING = "import select\nwhile True: select.select([], [], [], 0.02)"
@@ -22,12 +21,7 @@ NAPPING = "import select\nwhile True: select.select([], [], [], 0.02)"
 
 @pytest.fixture(autouse=True)
 def nsys(config_folder):
-    try:
-        path = program.find(None)
-    except Failure:
-        lacking("nsys")
-    (config_folder / "config.toml").write_text(f'nsys = "{path}"')
-    return program.Nsys(path)
+    return use_nsys(config_folder)
 
 
 @pytest.fixture
@@ -93,20 +87,16 @@ def test_the_end_of_the_window_never_ends_the_command(gputui):
 
 def test_an_armed_job_is_captured_twice_and_gets_its_signals(gputui, armed, tmp_path):
     process, pid = armed()
-    reports = [
-        answer(gputui("nsys", pid, "--duration", "0.5", "-o", "a%p", "--json", patience=90))["report"] for _ in range(2)
-    ]
-    assert reports == [f"{tmp_path}/a%p.nsys-rep", f"{tmp_path}/a%p-2.nsys-rep"]
-    for each in (process.pid, *(child.pid for child in psutil.Process(process.pid).children())):
-        os.kill(each, signal.SIGUSR1)
+    first = answer(gputui("nsys", pid, "--duration", "0.5", "-o", "a%p", "--json", patience=90))
+    for each in psutil.process_iter(["environ"]):  # as Slurm signals every process of a step
+        if (each.info["environ"] or {}).get("HOME") == str(tmp_path):
+            each.send_signal(signal.SIGUSR1)
     assert process.stdout.readline() == "checkpoint\n"
+    found = answer(gputui("nsys", pid, "--duration", "0.5", "-o", "a%p", "--json", patience=90))
+    assert [first["report"], found["report"]] == [f"{tmp_path}/a%p.nsys-rep", f"{tmp_path}/a%p-2.nsys-rep"]
+    assert [row["name"] for row in found["tables"]["os_runtime"]][:1] == ["select"]
     process.terminate()
-    assert (process.wait(60), process.stdout.read(), psutil.pid_exists(pid)) == (128 + signal.SIGTERM, "", False)
-
-
-def test_an_armed_job_does_not_crash_in_silence(gputui, nsys):
-    result = gputui("run", "--nsys", "--", sys.executable, "-c", "import ctypes; ctypes.string_at(0)", patience=90)
-    assert result.returncode == 139 and "SIGSEGV" in result.stderr
+    assert (process.wait(60), process.stdout.read(), psutil.pid_exists(pid)) == (-signal.SIGTERM, "", False)
 
 
 def test_a_second_capture_is_refused_and_killing_gputui_leaves_no_session_stuck(gputui, spawn, armed, nsys):

@@ -1,0 +1,92 @@
+"""The two ways to start a job with sidecars: in gputui's own process, or as its child."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from gputui.environment import as_given
+from gputui.launch import descriptors, prctl
+from gputui.launch.sidecar import Gate, Sidecar
+from gputui.launch.supervisor import ALL_SIGNALS, Supervisor
+from gputui.tools import launch
+
+
+def in_place(command: Sequence[str], sidecars: Sequence[Sidecar]) -> int:
+    """gputui's process becomes the job, so all that a process inherits is the job's with no help from us."""
+    launch.check_runnable(command)
+    if sidecars and os.getpid() == 1:  # it would adopt the sidecars, and its end would kill them
+        return _supervise(command, sidecars)
+    ignored = launch.ignored_by_the_caller()
+    gates = [Gate(sidecar) for sidecar in sidecars]
+    if gates:
+        _start_detached(gates)
+    return _become_job(command, gates, ignored)
+
+
+def profiled(command: Sequence[str], profiler: Sidecar, output_to_stderr: bool) -> int:
+    """The job is a child, and gputui ends only when the profiler has given its results."""
+    launch.check_runnable(command)
+    return _supervise(command, [profiler], profiler, output_to_stderr)
+
+
+def _supervise(
+    command: Sequence[str], sidecars: Sequence[Sidecar], profiler: Sidecar | None = None, output_to_stderr: bool = False
+) -> int:
+    supervisor = os.getpid()
+    adopts_orphans = supervisor == 1 or prctl.is_subreaper()
+    ignored = launch.ignored_by_the_caller()
+    gates = [Gate(sidecar) for sidecar in sidecars]
+    given_mask = signal.pthread_sigmask(signal.SIG_BLOCK, ALL_SIGNALS)
+    on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # while it is ignored, no exit status is kept
+
+    job = os.fork()
+    if job == 0:
+        prctl.die_with(supervisor)
+        prctl.set_subreaper(adopts_orphans)
+        if output_to_stderr:
+            os.dup2(sys.stderr.fileno(), descriptors.STDOUT)
+        signal.signal(signal.SIGCHLD, on_child)
+        signal.pthread_sigmask(signal.SIG_SETMASK, given_mask)
+        _become_job(command, gates, ignored)
+
+    children = []
+    for gate in gates:
+        child = os.fork()
+        if child == 0:
+            gate.run_sidecar(job, gates)
+        children.append(child)
+    for gate in gates:
+        gate.close()
+    descriptors.release_inherited()
+    return Supervisor(job, children, children[sidecars.index(profiler)] if profiler else None).run()
+
+
+def _start_detached(gates: Sequence[Gate]) -> None:
+    """As orphans, so that a job that waits for all its children does not wait for them."""
+    job = os.getpid()
+    adopts_orphans = prctl.is_subreaper()
+    on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    prctl.set_subreaper(False)
+
+    between = os.fork()
+    if between == 0:
+        for gate in gates:
+            if os.fork() == 0:
+                gate.run_sidecar(job, gates)
+        os._exit(0)
+    os.waitpid(between, 0)
+
+    prctl.set_subreaper(adopts_orphans)
+    signal.signal(signal.SIGCHLD, on_child)  # this also discards the one that we caused, if it is blocked
+
+
+def _become_job(command: Sequence[str], gates: Sequence[Gate], ignored: Sequence[int]) -> NoReturn:
+    environment = as_given()
+    for gate in gates:
+        variables = gate.wait()
+        if variables is None:
+            sys.exit(1)  # the sidecar has said why
+        environment.update(variables)
+    launch.become(command, launch.with_hook(environment), ignored)
