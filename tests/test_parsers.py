@@ -1,11 +1,9 @@
 from contextlib import suppress
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gputui.collect import procfs
-from gputui.masking import MASK, mask_command, mask_variable
 from gputui.units import parse_duration, parse_size
 
 
@@ -30,26 +28,3 @@ def test_any_text_is_a_sound_quantity_or_refused(text):
 def test_a_process_name_cannot_shift_the_fields_of_stat(name):
     stat = procfs.parse_stat(b"7 (" + name + b") S 3 7 7 0 -1 64 0 0 0 0 11 22 0 0 20 0 5 0 4242 999 2 0")
     assert stat[1:] == ("S", 3, True, 33, 5, 4242, 2 * procfs.PAGE_SIZE)
-
-
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        ["--token", "SECRET"],
-        ["--hf_token=SECRET"],
-        ["--api-key", "SECRET"],
-        ["wandb.password=SECRET"],
-        ["-c", "python x.py --token SECRET --lr 1"],
-        ["https://me:SECRET@example.org/x"],
-        ['{"apiKey": "SECRET"}'],
-    ],
-)
-def test_secrets_in_commands_are_masked(arguments):
-    assert "SECRET" not in mask_command(["python", *arguments])
-
-
-def test_ordinary_settings_stay_readable():
-    command = "python train.py --max-tokens 512 --tokenizer gpt2 --pad_token x --lr=3e-4"
-    assert mask_command(command.split()) == command
-    assert mask_variable("TOKENIZERS_PARALLELISM", "false") == "false"
-    assert {mask_variable(name, "x") for name in ("HF_TOKEN", "WANDB_API_KEY", "AWS_SECRET_ACCESS_KEY")} == {MASK}

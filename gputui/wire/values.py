@@ -5,13 +5,25 @@ import sys
 import types
 import typing
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Literal, NamedTuple
+
+from gputui.events import Event
+from gputui.masking import mask_source, mask_text
+from gputui.model import Process
+from gputui.stacks import Call, Local
 
 # Converters also get the value's predecessor, from which steady fields are carried over.
 Converter = Callable[[Any, Any], Any]
 
 LARGEST_NUMBER = 2**64
+# What an older release wrote was masked less well, so these are masked again as they are read.
+MASKS: dict[tuple[type, str], Callable[[str], str]] = {
+    (Process, "command"): lru_cache(256)(mask_text),
+    (Call, "source"): lru_cache(4096)(mask_source),
+    (Event, "text"): mask_text,
+    (Local, "value"): mask_text,
+}
 
 
 class BadValue(ValueError):
@@ -39,11 +51,22 @@ def _fields(cls: Any) -> tuple[Field, ...]:
             field.name,
             field.default if field.default_factory is dataclasses.MISSING else field.default_factory(),
             "steady" in field.metadata,
-            loader(hints[field.name]),
+            _masking(loader(hints[field.name]), MASKS.get((cls, field.name))),
             _numbers(hints[field.name]),
         )
         for field in dataclasses.fields(cls)
     )
+
+
+def _masking(load_text: Converter, mask: Callable[[str], str] | None) -> Converter:
+    if mask is None:
+        return load_text
+
+    def convert(raw: Any, previous: Any) -> Any:
+        text = load_text(raw, previous)
+        return text and mask(text)
+
+    return convert
 
 
 def dump(value: Any, previous: Any = None) -> Any:
