@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -48,9 +48,10 @@ class FlightRecorder:
     def add(self, frame: Frame) -> None:
         tick = time.monotonic()
         self._now, self._last_tick = self._now + min(tick - self._last_tick, 2 * self._source.interval + 1), tick
-        for lull in self._lulls.update(frame, self._now):
-            if lull.verdict:
-                self._store(self._event(frame, lull, "resume", "goes on"))
+        for resumed in self._lulls.update(frame, self._now):
+            if resumed.lull.verdict:
+                event = self._event(resumed.frame, resumed.lull, "resume", "goes on")
+                self._store(replace(event, seconds=round(resumed.at - resumed.lull.since, 1)))
         if self._looking and not self._looking.wait():
             return
         if self._looking:

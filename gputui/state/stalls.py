@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from gputui.model import Frame, Gpu, GpuUse, Process
 from gputui.stacks import Call, Dump
@@ -13,6 +13,7 @@ EMPTY_SM, SPINNING_SM, NO_TRAFFIC = 3, 30, 2
 EMPTY_POWER = 0.25  # of the limit, for cards without SM activity: a spinning H100 draws 17%
 WORKING_CPU = 20  # percent of a core
 LONGEST_BACK_OFF = 3600.0
+DYING_TIME = 2.0  # while a killed process is torn down, its card can read as if it worked
 
 _PROMPTS = ("prompt_for_code", "cmdloop", "raw_input", "interactive_console", "_input_request")
 
@@ -48,6 +49,11 @@ def _state(process: Process, frame: Frame) -> Literal["working", "empty", "idle"
     return "empty" if any(load for load, _ in loads) else "idle"
 
 
+def _is_alive(process: Process) -> bool:
+    """The driver lists a process for a while after its end."""
+    return process.state not in (None, "Z", "X")
+
+
 def job_of(process: Process) -> Hashable:
     """Ranks of one launcher are one job."""
     return process.pid if process.rank is None else ("ranks", process.job or process.parent)
@@ -62,6 +68,13 @@ class Lull:
     gpus: tuple[int, ...] = ()
     verdict: Kind | None = None
     glimpse: Sequence[Dump] | None = None  # taken half-way, so that a slowly moving stack is seen to move
+    members: frozenset[Hashable] = frozenset()  # the identities of its processes
+
+
+class Resumed(NamedTuple):
+    lull: Lull
+    frame: Frame  # the first that shows work
+    at: float
 
 
 class Lulls:
@@ -71,10 +84,12 @@ class Lulls:
         self.after = after
         self.current: dict[Hashable, Lull] = {}
         self._have_worked: set[Hashable] = set()
+        self._unconfirmed: list[Resumed] = []
 
-    def update(self, frame: Frame, now: float) -> list[Lull]:
+    def update(self, frame: Frame, now: float) -> list[Resumed]:
         """Returns the lulls that ended because work went on."""
         own = [p for p in frame.processes if frame.owns(p) and p.origin in ("driver", "device") and not p.serves_mps]
+        own = [process for process in own if _is_alive(process)]
         states = {process.identity: _state(process, frame) for process in own}
         self._have_worked = {
             key for key, state in states.items() if state in ("working", "empty") or key in self._have_worked
@@ -83,14 +98,21 @@ class Lulls:
         for process in own:
             if process.identity in self._have_worked and states[process.identity] in ("idle", "empty"):
                 jobs.setdefault(job_of(process), []).append(process)
-        working = {job_of(process) for process in own if states[process.identity] == "working"}
-        ended = [lull for job, lull in self.current.items() if job not in jobs and job in working]
+        working = {key for key, state in states.items() if state == "working"}
+        for job, lull in self.current.items():
+            if not lull.members <= states.keys():  # what was found of it was found of a process that is gone
+                lull.verdict, lull.due = None, min(lull.due, now + self.after)
+            elif job not in jobs and lull.members & working:
+                self._unconfirmed.append(Resumed(lull, frame, now))
         self.current = {job: self.current.get(job) or Lull(now, now + self.after, False) for job in jobs}
         for job, lull in self.current.items():
             lull.empty = any(states[process.identity] == "empty" for process in jobs[job])
+            lull.members = frozenset(process.identity for process in jobs[job])
             lull.pids = tuple(process.pid for process in jobs[job])
             lull.gpus = tuple(sorted({use.gpu for process in jobs[job] for use in process.gpus}))
-        return ended
+        alive = [resumed for resumed in self._unconfirmed if resumed.lull.members <= states.keys()]
+        self._unconfirmed = [resumed for resumed in alive if now - resumed.at < DYING_TIME]
+        return [resumed for resumed in alive if now - resumed.at >= DYING_TIME]
 
     def settle(self, lull: Lull, verdict: Kind, now: float) -> None:
         """A stall is looked at ever more seldom. A pause may turn into one at any time."""
