@@ -1,11 +1,18 @@
 """Writes results to files that only their owner can read."""
 
 import os
+import select
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from gputui.errors import Failure
+
+STANDARD_STREAM = "-"
+
+
+def output_name(path: str) -> str:
+    return "standard output" if path == STANDARD_STREAM else path
 
 
 def stamp() -> str:
@@ -24,6 +31,15 @@ def writing(path: str) -> Iterator[None]:
         raise Failure(f"Cannot write {path}: {getattr(error, 'strerror', error)}.") from None
 
 
+def write_all(descriptor: int, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        try:
+            rest = rest[os.write(descriptor, rest) :]
+        except BlockingIOError:  # whoever shares a pipe or a terminal may have made it non-blocking
+            select.select([], [descriptor], [])
+
+
 def open_private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
@@ -38,6 +54,8 @@ def create(path: str, text: str) -> str:
 
 def check_writable(path: str) -> None:
     """For before long work whose result goes to `path`."""
+    if path == STANDARD_STREAM:
+        return
     folder = os.path.dirname(os.path.realpath(path))
     if os.path.isdir(path):
         raise Failure(f"Cannot write {path}: it is a folder.")
@@ -47,6 +65,10 @@ def check_writable(path: str) -> None:
 
 def replace(path: str, text: str) -> None:
     """An old file is kept until the new one is whole."""
+    if path == STANDARD_STREAM:
+        with writing(output_name(path)):
+            write_all(1, text.encode())
+        return
     special = os.path.exists(path) and not os.path.isfile(path)  # such as /dev/stdout
     draft = path if special else f"{os.path.realpath(path)}.{os.getpid()}.part"
     with writing(path):

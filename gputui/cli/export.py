@@ -8,7 +8,8 @@ from typing import BinaryIO
 
 from gputui import files
 from gputui.cli import output
-from gputui.cli.reading import read_through
+from gputui.cli.reading import read_through, seekable
+from gputui.errors import UsageError
 from gputui.model import Frame
 from gputui.recording.reader import Reader
 from gputui.render.csv_rows import csv_line
@@ -17,7 +18,9 @@ from gputui.wire.lines import Header
 
 
 def run(arguments: Namespace) -> int:
-    reader = Reader(arguments.file)
+    if arguments.tensorboard == files.STANDARD_STREAM:
+        raise UsageError("--tensorboard writes a folder, so it cannot go to standard output. --csv can.")
+    reader = Reader(*seekable(arguments.file))
     if arguments.csv:
         sheet = SHEETS[arguments.table]
         output.write(csv_line(("time", "host", *sheet.columns)))

@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from contextlib import closing
 
-from gputui import signals
+from gputui import files, signals
 from gputui.cli import output
 from gputui.cli.targets import open_source
 from gputui.config.settings import load_settings
@@ -29,7 +29,7 @@ def run(arguments: Namespace, began: Callable[[Callable[[], None]], None] | None
         if (first.gpus and not narrow(first, arguments.ids).gpus) or all(frame.uid is None for frame in frames):
             raise Failure(f"{first.host}: {narrow(first, arguments.ids).error}")
         path = os.path.expanduser(arguments.log)
-        if not path or os.path.isdir(path):
+        if not path or (path != files.STANDARD_STREAM and os.path.isdir(path)):
             path = os.path.join(path, default_name(first.host, arguments.job))
         if source.warning:
             output.tell(source.warning)
@@ -40,7 +40,7 @@ def run(arguments: Namespace, began: Callable[[Callable[[], None]], None] | None
             if first.error:
                 output.tell(f"{first.error} Recording the host and your Python processes meanwhile.")
             if not began:
-                output.tell(f"Recording to {path}")
+                output.tell(f"Recording to {recorder.path}")
             if arguments.duration:
                 timer = threading.Timer(min(arguments.duration, threading.TIMEOUT_MAX), source.close)
                 timer.daemon = True

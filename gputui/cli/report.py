@@ -4,10 +4,10 @@ from argparse import Namespace
 
 from gputui import files
 from gputui.cli import output
-from gputui.cli.reading import read_through, refuse_to_overwrite
+from gputui.cli.reading import read_through, refuse_to_overwrite, seekable
 from gputui.config.themes import built_in_colors
 from gputui.diagnose.chronicle import Chronicle
-from gputui.errors import Failure
+from gputui.errors import Failure, UsageError
 from gputui.events import Event
 from gputui.model import Frame
 from gputui.recording.reader import Reader
@@ -19,7 +19,9 @@ from gputui.wire.lines import Header
 
 
 def run(arguments: Namespace) -> int:
-    reader = Reader(arguments.file)
+    if arguments.json and arguments.html == files.STANDARD_STREAM:
+        raise UsageError("--json and --html - both write to standard output. Give --html a file.")
+    reader = Reader(*seekable(arguments.file))
     if arguments.html:
         refuse_to_overwrite(reader, arguments.html)
         files.check_writable(arguments.html)
@@ -36,13 +38,14 @@ def run(arguments: Namespace) -> int:
         elif isinstance(message, Header):
             summary.interval = message.interval
     if not summary.samples:
-        raise Failure(f"{reader.path} holds no samples.")
+        raise Failure(f"{reader.name} holds no samples.")
     summary.findings = chronicle.findings()
     if arguments.html:
         files.replace(
             arguments.html, report_html.page(summary, reader.warnings, *map(built_in_colors, ("light", "dark")))
         )
-        output.tell(f"Wrote {arguments.html}")
+        if arguments.html != files.STANDARD_STREAM:
+            output.tell(f"Wrote {arguments.html}")
     if arguments.json:
         output.write_json(report_json(summary, reader.warnings))
     elif not arguments.html:

@@ -1,19 +1,28 @@
 """The lines of a recording, plain or gzipped, with damaged parts left out."""
 
 import re
+import sys
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import pairwise
 from typing import BinaryIO, NamedTuple
 
 from gputui.errors import Failure
 from gputui.wire.lines import LONGEST_LINE
 
 GZIP_MAGIC = b"\x1f\x8b\x08"
+GZIP_HEADER = GZIP_MAGIC + bytes(6) + b"\xff"
 GZIP = 31  # zlib's name for the format
+LINE_START = b'{"type":"'
 CHUNK = 2**16
-MOST_HELD = 8 * 2**20  # of one member before its checksum is known; only a file that was zipped again has larger ones
+LARGEST_PART = 4 * 2**20  # and then one more line
+LARGEST_MEMBER = LARGEST_PART + LONGEST_LINE  # only a file that was zipped again has larger ones
+MOST_HELD = 8 * 2**20  # of such a member, before its checksum is known
+MOST_SEARCHED = 64 * 2**20  # for the first sign of a recording
 
 _CHECKSUM = re.compile(rb',"crc":(\d{1,10})\}\r?$')
+_SIGN_OF_PLAIN = re.compile(rb'"type": ?"(?:gputui|frame)"')
 
 Warn = Callable[[str], None]
 
@@ -35,27 +44,68 @@ def sealed(line: bytes) -> bytes:
     return b'%s,"crc":%d}\n' % (body, zlib.crc32(body))
 
 
+def checksum_matches(line: bytes) -> bool | None:
+    """None if the line has no checksum."""
+    checksum = _CHECKSUM.search(line[-24:])
+    return zlib.crc32(line[: -len(checksum[0])]) == int(checksum[1]) if checksum else None
+
+
 def is_gzip(file: BinaryIO) -> bool:
+    """By the first sign of either form, since the start of the file may be damaged."""
     file.seek(0)
-    return file.read(2) == GZIP_MAGIC[:2]
+    start = file.read(1024)
+    if _unzip_until_damage(GZIP_HEADER + start[len(GZIP_HEADER) :]).startswith(LINE_START):
+        return True
+    if sum(found == due for found, due in zip(start, GZIP_MAGIC, strict=False)) >= 2:
+        return True
+    for _, window in _windows(file, 0, MOST_SEARCHED):
+        if _member_in(window) is not None:
+            return True
+        if _SIGN_OF_PLAIN.search(window):
+            return False
+    raise Failure("this is not a gputui recording.")
 
 
-def lines(file: BinaryIO, start: Position, warn: Warn) -> Iterator[tuple[Position, bytes]]:
-    zipped = is_gzip(file)
+def lines(file: BinaryIO, zipped: bool, start: Position, warn: Warn) -> Iterator[tuple[Position, bytes]]:
     pieces = members(file, start.member, warn) if zipped else _plain(file, start.skip)
-    member, at, rest = start.member, 0 if zipped else start.skip, b""
+    for position, line in _split(pieces, start.member, 0 if zipped else start.skip, warn):
+        if line.find(LINE_START, 1) > 0 and not checksum_matches(line):
+            warn("Something between its lines is damaged, and left out.")
+            found = _separate(position, line)
+        else:
+            found = [(position, line)]
+        for each in found:
+            if each[0] >= start:
+                yield each
+
+
+def _split(pieces: Iterator[Piece], member: int, at: int, warn: Warn) -> Iterator[tuple[Position, bytes]]:
+    rest = b""
     for piece in pieces:
         if piece.member != member:
             member, at = piece.member, -len(rest)
         *whole, rest = (rest + piece.data).split(b"\n")
-        if max(map(len, (*whole, rest))) > LONGEST_LINE:
-            raise Failure(f"a line is longer than the limit of {LONGEST_LINE >> 20} MiB.")
         for line in whole:
-            if at >= start.skip or member != start.member:
-                yield Position(member, max(at, 0)), line
+            yield Position(member, max(at, 0)), line
             at += len(line) + 1
+        if len(rest) > LONGEST_LINE:
+            warn(f"Something is left out, because a line is longer than {LONGEST_LINE >> 20} MiB.")
+            next_line = rest.rfind(LINE_START, 1)
+            dropped = next_line if next_line > 0 else len(rest) - len(LINE_START)
+            yield Position(member, max(at, 0)), b""  # so that a caller can give up on an endless line
+            rest, at = rest[dropped:], at + dropped
     if rest.strip():
         yield Position(member, max(at, 0)), rest
+
+
+def _separate(position: Position, joined: bytes) -> list[tuple[Position, bytes]]:
+    """Lines that ran together, because damage took the line break between them."""
+    starts = [0, *(found.start() for found in re.finditer(re.escape(LINE_START), joined) if found.start())]
+    separated = []
+    for start, end in pairwise([*starts, len(joined)]):
+        line, _, _ = joined[start:end].partition(b"\0")
+        separated.append((Position(position.member, position.skip + start), line))
+    return separated
 
 
 def _plain(file: BinaryIO, offset: int) -> Iterator[Piece]:
@@ -67,66 +117,83 @@ def _plain(file: BinaryIO, offset: int) -> Iterator[Piece]:
 def members(file: BinaryIO, offset: int, warn: Warn) -> Iterator[Piece]:
     while offset < (size := file.seek(0, 2)):
         file.seek(offset)
-        inflater, held, released = zlib.decompressobj(GZIP), b"", False
-        try:
+        header = file.read(len(GZIP_HEADER))
+        most_held = LARGEST_MEMBER if header[3:] == GZIP_HEADER[3:] else MOST_HELD
+        inflater, held, released = zlib.decompressobj(GZIP), bytearray(), False
+        with suppress(zlib.error):
+            inflater.decompress(GZIP_MAGIC + header[3:])
             while not inflater.eof:
                 raw = inflater.unconsumed_tail or file.read(CHUNK)
                 data = inflater.decompress(raw, 16 * CHUNK)
                 if not raw and not data:
                     break
                 held += data
-                if len(held) > MOST_HELD:
+                if len(held) > most_held:
+                    if most_held == LARGEST_MEMBER and not released and len(_checked_lines(held)) < MOST_HELD:
+                        break  # zeros unzip to endless text
                     position = file.tell()
-                    yield Piece(offset, held)
+                    yield Piece(offset, bytes(held))
                     file.seek(position)
-                    held, released = b"", True
-        except zlib.error:
-            pass
+                    held, released = bytearray(), True
         if inflater.eof:
             end = file.tell() - len(inflater.unused_data)
-            yield Piece(offset, held)
+            if not header.startswith(GZIP_MAGIC):
+                warn(f"The gzip header at byte {offset:,} is damaged. What follows it is whole.")
+            yield Piece(offset, bytes(held))
         else:
             following = next_member(file, offset + 1)
-            end = size if following is None else following
-            warn(
-                "Its end is cut short."
-                if following is None
-                else f"A part from byte {offset:,} on is damaged, and left out."
-            )
-            yield Piece(offset, held[: held.rfind(b"\n") + 1] if released else _salvage(file, offset, end), False)
+            if following is None:
+                warn("Its end is cut short.")
+            else:
+                warn(f"A part from byte {offset:,} on is damaged, and left out.")
+            end = following or size
+            kept = bytes(held[: held.rfind(b"\n") + 1]) if released else _salvage(file, offset, end)
+            yield Piece(offset, kept, whole=False)
         offset = end
 
 
-def next_member(file: BinaryIO, offset: int) -> int | None:
-    while True:
+def _windows(file: BinaryIO, start: int, end: int) -> Iterator[tuple[int, bytes]]:
+    """They overlap, so that whatever starts in one can be recognized there."""
+    for offset in range(start, min(end, file.seek(0, 2)), CHUNK):
         file.seek(offset)
-        window = file.read(CHUNK + 1024)
-        if not window:
-            return None
-        for found in re.finditer(re.escape(GZIP_MAGIC), window[: CHUNK + 2]):
-            try:
-                if zlib.decompressobj(GZIP).decompress(window[found.start() :], 8) == b'{"type":':
-                    return offset + found.start()
-            except zlib.error:
-                continue
-        offset += CHUNK
+        yield offset, file.read(CHUNK + 1024)
+
+
+def _member_in(window: bytes) -> int | None:
+    for found in re.finditer(re.escape(GZIP_MAGIC), window[: CHUNK + 2]):
+        with suppress(zlib.error):
+            if zlib.decompressobj(GZIP).decompress(window[found.start() :], 8) == b'{"type":':
+                return found.start()
+    return None
+
+
+def next_member(file: BinaryIO, start: int) -> int | None:
+    for offset, window in _windows(file, start, sys.maxsize):
+        if (found := _member_in(window)) is not None:
+            return offset + found
+    return None
 
 
 def _salvage(file: BinaryIO, start: int, end: int) -> bytes:
-    """The lines up to the first that fails its checksum: damage can unzip to wrong numbers that look right."""
     file.seek(start)
-    raw, inflater, data = file.read(min(end - start, MOST_HELD)), zlib.decompressobj(GZIP), bytearray()
-    try:
+    raw = file.read(min(end - start, MOST_HELD))
+    with_sound_header = GZIP_HEADER + raw[len(GZIP_HEADER) :]
+    return _checked_lines(_unzip_until_damage(raw)) or _checked_lines(_unzip_until_damage(with_sound_header))
+
+
+def _unzip_until_damage(raw: bytes) -> bytearray:
+    inflater, data = zlib.decompressobj(GZIP), bytearray()
+    with suppress(zlib.error):
         for at in range(0, len(raw), 64):  # a call that fails gives none of its output
             data += inflater.decompress(raw[at : at + 64])
-            if len(data) > 2 * MOST_HELD:
+            if inflater.eof or len(data) > LARGEST_MEMBER:
                 break
-    except zlib.error:
-        pass
-    good = []
-    for line in bytes(data).split(b"\n")[:-1]:
-        checksum = _CHECKSUM.search(line[-24:])
-        if not checksum or zlib.crc32(line[: -len(checksum[0])]) != int(checksum[1]):
-            break
-        good.append(line + b"\n")
-    return b"".join(good)
+    return data
+
+
+def _checked_lines(data: bytearray) -> bytes:
+    """The lines up to the first that fails its checksum: damage can unzip to wrong numbers that look right."""
+    start = 0
+    while (end := data.find(b"\n", start)) >= 0 and checksum_matches(bytes(data[start:end])):
+        start = end + 1
+    return bytes(data[:start])

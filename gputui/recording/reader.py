@@ -4,38 +4,50 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, pairwise
 from typing import BinaryIO
 
 from gputui.errors import Failure
+from gputui.model import Frame
 from gputui.recording import container
 from gputui.recording.container import Position
-from gputui.wire.lines import BadLine, Decoder, Header, Message
+from gputui.wire.lines import BadLine, Decoder, Header, Message, NewerFormat
 
 MOST_WARNINGS = 5
+MOST_LINES_SEARCHED = 200_000  # for a header; damage makes many short lines
+USUAL_INTERVAL = 1.0
 
 
 class Reader:
     """Each reading opens the file afresh, so several may go on at once."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, name: str | None = None) -> None:
+        """`name` is what messages call the file."""
         self.path = path
+        self.name = name or path
         self.warnings: list[str] = []
         self.progress = 0.0
-        self.interval = self._first_header().interval
-
-    def _first_header(self) -> Header:
         with self._opened() as file:
             if not file.read(1):
                 raise Failure("the file is empty.")
-            zipped = container.is_gzip(file)
-            file.seek(0)
-            if zipped or b'"type"' in file.read(container.CHUNK):
-                # More than the first line is tried, since that one may be the damaged one.
-                for _, line in islice(container.lines(file, Position(), lambda _: None), 200):
-                    if b'"gputui"' in line[:200] and isinstance(header := _decoded(Decoder(), line), Header):
-                        return header
+            self.zipped = container.is_gzip(file)
+            self.interval = self._find_interval(file)
+
+    def _find_interval(self, file: BinaryIO) -> float:
+        """From the first header that is whole, or else from the frames."""
+        times: list[float] = []
+        found = container.lines(file, self.zipped, Position(), lambda _: None)
+        for position, line in islice(found, MOST_LINES_SEARCHED):
+            if position.skip > container.MOST_SEARCHED:
+                break
+            if b'"gputui"' in line[:200] and isinstance(header := _decoded(line), Header):
+                return header.interval
+            if len(times) < 200 and b'"frame"' in line[:200] and isinstance(frame := _decoded(line), Frame):
+                times.append(frame.time)
+        if not times:
             raise Failure("this is not a gputui recording.")
+        steps = [later - earlier for earlier, later in pairwise(times) if 0.05 <= later - earlier <= 86400]
+        return round(sorted(steps)[len(steps) // 2], 2) if steps else USUAL_INTERVAL
 
     @contextmanager
     def _opened(self) -> Iterator[BinaryIO]:
@@ -45,27 +57,38 @@ class Reader:
             with open(self.path, "rb") as file:
                 yield file
         except OSError as error:
-            raise Failure(f"{self.path}: {error.strerror}.") from None
+            raise Failure(f"{self.name}: {error.strerror}.") from None
         except Failure as failure:
-            raise Failure(f"{self.path}: {failure}") from None
+            raise Failure(f"{self.name}: {failure}") from None
 
     def warn(self, text: str) -> None:
-        if (warning := f"{self.path}: {text}") not in self.warnings and len(self.warnings) < MOST_WARNINGS:
+        if (warning := f"{self.name}: {text}") not in self.warnings and len(self.warnings) < MOST_WARNINGS:
             self.warnings.append(warning)
 
     def lines(self, start: Position) -> Iterator[tuple[Position, bytes]]:
         with self._opened() as file:
             size = file.seek(0, 2) or 1
-            for position, line in container.lines(file, start, self.warn):
+            for position, line in container.lines(file, self.zipped, start, self.warn):
                 self.progress = min((position.member or position.skip) / size, 1)
                 yield position, line
 
     def decode(self, decoder: Decoder, line: bytes) -> Message | None:
+        if not line or line.isspace():
+            return None
         try:
-            return decoder.decode(line) if line.strip() else None
+            message = decoder.decode(line)
         except BadLine as error:
             self.warn(f"Something is left out, because {error}.")
             return None
+        except NewerFormat:
+            if container.checksum_matches(line) is not False:
+                raise
+            self.warn("Something is left out, because a header is damaged.")
+            return None
+        # It is kept, since people edit recordings, as to take names out. Gzip has a checksum of its own.
+        if not self.zipped and container.checksum_matches(line) is False:
+            self.warn("A line differs from its checksum: it was edited, or else is damaged and may be wrong.")
+        return message
 
     def messages(self, start: Position = Position()) -> Iterator[Message]:  # noqa: B008
         decoder = Decoder()
@@ -73,9 +96,14 @@ class Reader:
             if message := self.decode(decoder, line):
                 yield message
 
+    def message_at(self, position: Position) -> Message | None:
+        """None if that line is damaged."""
+        found, line = next(self.lines(position), (None, b""))
+        return self.decode(Decoder(), line) if found == position else None
 
-def _decoded(decoder: Decoder, line: bytes) -> Message | None:
+
+def _decoded(line: bytes) -> Message | None:
     try:
-        return decoder.decode(line)
+        return Decoder().decode(line)
     except BadLine:
         return None

@@ -30,13 +30,16 @@ def default_name(host: str, job: str | None = None) -> str:
 class Recorder:
     def __init__(self, source: "Source", path: str, options: FlightOptions, report: Callable[[str], None]) -> None:
         """Raises Failure if the file cannot be had. Later troubles go to `report`, from any thread."""
-        self.path = path
         self.failed = False
         self._source, self._options, self._report = source, options, report
         self._hung = f"The file system of {path} is not responding."
+        if path == files.STANDARD_STREAM:
+            self._hung = "Nothing is reading standard output."
         self._disk = background.Worker("recording")
         try:
-            self._writer = self._disk.submit(lambda: Writer(path, source.interval)).result(HUNG_AFTER, self._hung)
+            self._writer = self._disk.submit(lambda: Writer(path, source.interval, report)).result(
+                HUNG_AFTER, self._hung
+            )
         except Failure:
             self._disk.close()
             raise
@@ -47,6 +50,11 @@ class Recorder:
         self._tap: ScalarTap | None = None
         self._previous: dict[str, Frame] = {}
         self._flights: dict[str, FlightRecorder] = {}
+
+    @property
+    def path(self) -> str:
+        """Of the file that is being written now."""
+        return self._writer.path
 
     def add(self, frame: Frame) -> None:
         host, interval = frame.host, self._source.interval

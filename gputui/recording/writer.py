@@ -1,36 +1,42 @@
 """Appends to a recording, which is a whole file after every write."""
 
+import errno
 import fcntl
 import os
+import re
 import stat
 import struct
 import time
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
+from itertools import count
 from typing import BinaryIO
 
 from gputui import files
 from gputui.errors import Failure
 from gputui.model import Frame
 from gputui.recording import container
-from gputui.recording.container import Position, sealed
+from gputui.recording.container import GZIP_HEADER, LARGEST_PART, Position, sealed
 from gputui.recording.reader import Reader
 from gputui.state.changes import is_gap
 from gputui.wire.lines import LONGEST_LINE, VERSION, Encoder, Header, Message
 
-GZIP_HEADER = container.GZIP_MAGIC + bytes(6) + b"\xff"
 LAST_BLOCK = b"\x03\x00"
 FRAMES_A_PART = 30  # of each host. A part is read on its own, so this bounds both a seek and the cost of damage
-LARGEST_PART = 4 * 2**20
 LOCK_WAIT = 2.0  # the recorder of the step before may still be closing
 TAIL = 2 * 2**20
 
+# NFS and FUSE keep a removed file under a hidden name for as long as it is open.
+_REMOVED = re.compile(r"(?: \(deleted\)|/\.nfs[0-9a-f]+|/\.fuse_hidden[0-9a-f]+)$")
+
 
 class Writer:
-    def __init__(self, path: str, interval: float) -> None:
-        self.path = path
+    def __init__(self, path: str, interval: float, tell: Callable[[str], None] = lambda _: None) -> None:
+        """`tell` is told when the recording has to go on in another file."""
+        self.path = files.output_name(path)
         self.last_times: dict[str, float] = {}
-        self._interval = interval
+        self._interval, self._tell = interval, tell
         self._zipped = path.lower().endswith(".gz")
         self._encoder = Encoder()
         self._end = 0  # of what is final. A provisional ending follows it, which the next write replaces
@@ -39,10 +45,12 @@ class Writer:
         self._room = 0  # frames left in this part
         self._deflater = zlib.compressobj()
         self._checksum = self._size = 0
-        with files.writing(path):
-            self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        with files.writing(self.path):
+            self._first_path = os.path.abspath(path)
+            to_output = path == files.STANDARD_STREAM
+            self._descriptor = os.dup(1) if to_output else os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
             try:
-                self._regular = stat.S_ISREG(os.fstat(self._descriptor).st_mode)
+                self._regular = not to_output and stat.S_ISREG(os.fstat(self._descriptor).st_mode)
                 if self._regular:
                     self._take_over()
                 self._begin_part()
@@ -59,10 +67,12 @@ class Writer:
         if os.fstat(self._descriptor).st_size:
             try:
                 reader = Reader(self.path)
+                if os.pread(self._descriptor, 1, 0) not in b"{\x1f\xef\0":  # as an archive with a recording in it
+                    raise Failure(f"{self.path}: this is not a gputui recording.")
             except Failure as failure:
                 raise Failure(f"{failure} It is kept; choose another name.") from None
             with open(self._descriptor, "r+b", closefd=False) as file:
-                self._zipped = container.is_gzip(file)
+                self._zipped = reader.zipped
                 tail = _mend_gzip(file) if self._zipped else _mend_plain(file)
                 self._end = file.seek(0, 2)
             self.last_times = {found.host: found.time for found in reader.messages(tail) if isinstance(found, Frame)}
@@ -72,23 +82,50 @@ class Writer:
     def write(self, message: Message) -> None:
         """After a Failure the file is as it was, and the next write may succeed."""
         with files.writing(self.path):
+            if self._regular and (fate := self._fate()):
+                self._start_again(fate)
             if isinstance(message, Frame):
                 jumped = is_gap(message.time - self.last_times.get(message.host, message.time), self._interval)
                 self._room = 0 if jumped else self._room
             if self._room <= 0 or self._size > LARGEST_PART:
                 self._begin_part()
-            line = self._encoder.encode(message)
-            if len(line) > LONGEST_LINE - 64:
-                self._room = 0
-                raise Failure(f"A message of {len(line) >> 20} MiB is too large for {self.path}, and is left out.")
-            self._append(sealed(line))
+            for line in self._encoder.encode(message).splitlines(keepends=True):
+                self._append(sealed(line))
             if isinstance(message, Frame):
                 self.last_times[message.host] = message.time
                 self._room -= 1
 
+    def _fate(self) -> str | None:
+        """What something else has done to the file. One that is only moved is still written to."""
+        try:
+            found = os.fstat(self._descriptor)
+        except OSError as error:
+            if error.errno in (errno.ESTALE, errno.ENOENT):  # removed on another host
+                return "removed"
+            raise
+        if found.st_nlink == 0 or _REMOVED.search(_current_name(self._descriptor)):
+            return "removed"
+        if found.st_size == self._end + len(self._ending):
+            return None
+        return "changed" if found.st_size else "emptied"
+
+    def _start_again(self, fate: str) -> None:
+        old_path = self.path
+        if fate != "emptied":
+            old_descriptor = self._descriptor
+            try:
+                self.path, self._descriptor = _create_unused(self._first_path)
+            except OSError as error:
+                raise Failure(f"{old_path} was {fate}, and no new file can be made: {error.strerror}.") from None
+            _lock(self._descriptor)
+            with suppress(OSError):
+                os.close(old_descriptor)
+        self._end, self._ending, self._parts, self._room = 0, b"", 0, 0
+        self._tell(f"{old_path} was {fate} by something else. The recording goes on in a new file, {self.path}.")
+
     def _begin_part(self) -> None:
         if not self._regular:
-            os.write(self._descriptor, self._ending)
+            files.write_all(self._descriptor, self._ending)
         self._end, self._ending = self._end + len(self._ending), b""
         self._deflater = zlib.compressobj(6, wbits=-15)
         self._checksum = self._size = 0
@@ -104,26 +141,46 @@ class Writer:
             self._checksum = zlib.crc32(line, self._checksum)
             data = opening + self._deflater.compress(line) + self._deflater.flush(zlib.Z_SYNC_FLUSH)
             ending = LAST_BLOCK + struct.pack("<II", self._checksum, self._size)
-        if not self._regular:
-            os.write(self._descriptor, data)
-        elif os.fstat(self._descriptor).st_size != self._end + len(self._ending):
-            self._room = 0
-            raise Failure(f"Something else has changed {self.path}, so nothing more is written to it.")
-        else:
-            try:
+        try:
+            if self._regular:
                 _write_at(self._descriptor, data + ending, self._end)
-            except OSError:
-                self._room = 0
+            else:
+                files.write_all(self._descriptor, data)
+        except OSError:
+            self._room = 0
+            if self._regular:
                 os.ftruncate(self._descriptor, self._end + len(self._ending))
                 _write_at(self._descriptor, self._ending, self._end)
-                raise
+            raise
         self._end, self._ending = self._end + len(data), ending
 
     def close(self) -> None:
         with files.writing(self.path):
             if not self._regular:
-                os.write(self._descriptor, self._ending)
+                files.write_all(self._descriptor, self._ending)
+            elif fate := self._fate():
+                self._tell(f"{self.path} was {fate} by something else.")
             os.close(self._descriptor)
+
+
+def _current_name(descriptor: int) -> str:
+    try:
+        return os.readlink(f"/proc/self/fd/{descriptor}")
+    except OSError:
+        return ""
+
+
+def _create_unused(path: str) -> tuple[str, int]:
+    """`night.jsonl.gz`, or else `night-2.jsonl.gz` and so on."""
+    folder, name = os.path.split(path)
+    stem, dot, extensions = name.partition(".")
+    os.makedirs(folder, exist_ok=True)
+    numbers = count(2)
+    while True:
+        try:
+            return path, os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+        except FileExistsError:
+            path = os.path.join(folder, f"{stem}-{next(numbers)}{dot}{extensions}")
 
 
 def _lock(descriptor: int) -> bool:

@@ -27,7 +27,7 @@ AROUND = 70.0  # seconds: a little over the time between stack samples
 
 def _nearest(reader: Reader, index: Index, kind: str, at: float) -> Iterator[Message]:
     for mark in index.nearest(kind, at)[:MOST_TRIED]:
-        if message := next(reader.messages(mark.position), None):
+        if message := reader.message_at(mark.position):
             yield message
 
 
@@ -82,8 +82,10 @@ def answer(request: requests.Request[Any], reader: Reader, index: Index, at: flo
         case requests.ReadFindings():
             return _findings(reader, index, at)
         case requests.ReadCapture():
-            for found in _nearest(reader, index, "capture", at):
-                return found
+            if capture := next(_nearest(reader, index, "capture", at), None):
+                return capture
+            if index.nearest("capture", at):
+                raise Failure("The recording's capture is damaged, and cannot be shown.")
         case requests.ReadGpu():
             for found in _nearest(reader, index, "gpu_details", at):
                 if isinstance(found, GpuDetails) and (found.host, found.gpu) == (host, request.gpu):

@@ -31,10 +31,12 @@ class Batch(NamedTuple):
 class ReplaySource:
     warning: str | None = None
 
-    def __init__(self, path: str, label: str = "REPLAY", start: float = 0, loop: bool = False) -> None:
+    def __init__(
+        self, path: str, label: str = "REPLAY", start: float = 0, loop: bool = False, name: str | None = None
+    ) -> None:
         """`start` is in seconds from the first frame."""
         self.label = label
-        self.reader = Reader(path)
+        self.reader = Reader(path, name)
         self.interval = self.reader.interval
         self.index = Index(self.reader)
         self.speed = 1
@@ -51,7 +53,7 @@ class ReplaySource:
         if self._indexing.wait():
             self._indexing.result()
         if not self.index.parts:
-            raise Failure(f"{path} holds no samples.")
+            raise Failure(f"{self.reader.name} holds no samples.")
 
     def _extend(self) -> None:
         with suppress(OSError):

@@ -11,9 +11,12 @@ from gputui.requests import GpuDetails
 from gputui.series import ScalarUpdate
 from gputui.stacks import Dumps, Profile
 from gputui.wire import values
+from gputui.wire.shrinking import shrink
 
 VERSION = 1
 LONGEST_LINE = 16 * 2**20
+LONGEST_WRITTEN = LONGEST_LINE - 64  # leaves room for a checksum
+SHRUNK_SIZE = 4 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,14 +57,17 @@ class Encoder:
         self._previous: dict[str, Frame] = {}
 
     def encode(self, message: Message) -> bytes:
-        previous = None
+        """A message that is too large for a line is shrunk, or split into several lines."""
+        previous = self._previous.get(message.host) if isinstance(message, Frame) else None
+        fields = {"type": NAMES[type(message)], **values.dump(message, previous)}
+        line = json.dumps(fields, separators=(",", ":"), allow_nan=False).encode() + b"\n"
+        if len(line) > LONGEST_WRITTEN:
+            return b"".join(map(self.encode, shrink(message, SHRUNK_SIZE / len(line))))
         if isinstance(message, Header):
             self._previous.clear()
         elif isinstance(message, Frame):
-            previous = self._previous.get(message.host)
             self._previous[message.host] = message
-        fields = {"type": NAMES[type(message)], **values.dump(message, previous)}
-        return json.dumps(fields, separators=(",", ":"), allow_nan=False).encode() + b"\n"
+        return line
 
 
 class Decoder:

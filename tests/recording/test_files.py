@@ -100,7 +100,7 @@ def test_a_file_that_was_unzipped_edited_and_zipped_again(tmp_path):
         (b"my thesis", "not a gputui recording"),
         (gzip.compress(b'{"type": "other"}\n'), "not a gputui recording"),
         (b'{"type":"gputui","version":2}\n', "Upgrade"),
-        (gzip.compress(b"0" * 2**26, 1), "longer than"),
+        (gzip.compress(b"0" * 2**27, 1), "not a gputui recording"),
     ],
     ids=["text", "json", "newer", "endless"],
 )

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import pytest
 
+from tests.recordings import night, write
 from tests.standin import GIB
 from tests.support import GPUTUI, answer
 from tests.terminal import eventually
@@ -113,6 +114,68 @@ def test_a_process_that_the_driver_lists_after_its_end_does_not_start_again(reco
     machine.set(0, Compute=())
     eventually(lambda: messages(log, "exit"))
     assert len(messages(log, "exit")) == 1 and not messages(log, "start")
+
+
+@pytest.mark.parametrize("listed", [False, True], ids=["gone at once", "listed after its end"])
+def test_a_hung_rank_that_is_killed_gives_only_its_exit(recorder, machine, job, log, listed):
+    hung, other = job(RANK="0"), job(RANK="1")
+    machine.run_on(0, {hung.pid: GIB})
+    machine.run_on(1, {other.pid: GIB})
+    recorder("--no-stack-samples")
+    machine.run_on(0, {hung.pid: GIB}, 100, 1)
+    eventually(lambda: messages(log, "stall"))
+    if listed:
+        machine.run_on(0, {hung.pid: GIB}, 40, 1)  # a card's reading over the moment at which it stops
+    hung.kill()
+    hung.wait()
+    machine.set(0, Compute=())
+    (ended,) = eventually(lambda: messages(log, "exit"))
+    eventually(lambda: messages(log, "frame")[-1]["time"] > ended["time"] + 2.5)
+    assert ended["pid"] == hung.pid and not messages(log, "resume")
+
+
+def test_rm_is_said_at_once_and_the_recording_goes_on(recorder, log):
+    process = recorder()
+    log.unlink()
+    eventually(lambda: messages(log, "frame"))
+    assert "Recording to" in process.stderr.readline() and "was removed" in process.stderr.readline()
+
+
+def test_a_dash_is_standard_output_and_standard_input(gputui, tmp_path):
+    recorded = gputui("--log", "-", "--duration", "0.5", *FAST)
+    assert {json.loads(line)["type"] for line in recorded.stdout.splitlines()} == {"gputui", "frame"}
+    assert answer(gputui("report", "-", "--json", input=recorded.stdout))["samples"] > 1
+    assert gputui("report", "/dev/stdin", "--html", "-", input=recorded.stdout).stdout.lower().startswith("<!doctype")
+    assert gputui("export", "-", "--csv", input=recorded.stdout).stdout.startswith("time,host")
+    assert gputui("export", "-", "--tensorboard", "-", input=recorded.stdout).returncode == 2
+    assert "standard input: the file is empty" in gputui("report", "-").stderr
+    assert not (tmp_path / "-").exists()
+
+
+def test_recording_to_a_pipe_ends_quietly_with_its_reader(spawn):
+    process = spawn(*GPUTUI, "--log", "-", *FAST)
+    assert "Recording to standard output" in process.stderr.readline()
+    process.stdout.close()
+    assert (process.wait(20), process.stderr.read()) == (0, "")
+
+
+def test_replay_takes_a_recording_from_a_pipe_and_its_keys_from_the_terminal(screen, tmp_path):
+    write(tmp_path / "a.gz", night(60))
+    replay = screen("replay", "-", under=["sh", "-c", 'cat a.gz | "$@"', "sh"])
+    replay.shows("REPLAY")
+    replay.type(" ")
+    replay.shows("PAUSED")
+
+
+def test_secrets_in_a_live_job_reach_no_output(gputui, machine, job, log):
+    arguments = ("--api-key", "Zq7w", "Zq7w", "--opts", "WANDB.API_KEY", "Zq7w", "https://me:Zq/7w@example.org")
+    long_line = f"url = '{'x' * 210} https://me:Zq7w{'y' * 40}@example.org'; time.sleep(600)"
+    machine.run_on(0, {job(*arguments, then="HF_TOKEN = 'Zq7w'; time.sleep(600)").pid: GIB})
+    machine.run_on(1, {job(name="long.py", then=long_line).pid: GIB})
+    gputui("--log", log, "--duration", "2", "--stack-every", "0.2", *FAST)
+    recorded, dumped = gzip.decompress(log.read_bytes()).decode(), gputui("dump", "--all").stdout
+    assert "HF_TOKEN" in recorded and "HF_TOKEN" in dumped
+    assert "Zq" not in recorded + dumped + gputui("--once", "--json").stdout
 
 
 def test_run_records_for_as_long_as_the_job_and_keeps_its_status(gputui, log):
