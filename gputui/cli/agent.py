@@ -19,7 +19,7 @@ from gputui.remote import protocol
 from gputui.remote.protocol import Hello
 from gputui.sources.local import LocalSource
 from gputui.wire import values
-from gputui.wire.lines import LONGEST_LINE, VERSION, Encoder, Header
+from gputui.wire.lines import VERSION, Encoder, Header
 
 LONGEST_REQUEST = 2**20
 MOST_AT_ONCE = 64
@@ -77,9 +77,7 @@ class Agent:
             if raw["request"] not in protocol.ALLOWED:
                 raise Failure("An agent does not take that request.")
             answer = self._source.ask(values.load(protocol.ALLOWED[raw["request"]], raw["fields"]))
-            reply = protocol.line("reply", id=number, answer=values.dump(answer))
-            if len(reply) > LONGEST_LINE:
-                raise Failure("The answer is too large to send.")
+            reply = protocol.reply_line(number, answer)
         except Exception as error:
             said = str(error) if isinstance(error, Failure) else f"The agent could not do that: {error!r}"
             reply = protocol.line("reply", id=number, error=said)

@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 
-from gputui import background, signals
+from gputui import background, files, signals
 from gputui.cli import output
 from gputui.collect import driver, nvml
 from gputui.errors import Failure, UsageError
@@ -72,7 +72,7 @@ def _reader(source: LocalSource, frame: Frame, gpu: Gpu, groups: tuple[str, ...]
 
 @contextmanager
 def _destination(path: str | None) -> Iterator[Callable[[str], object]]:
-    if path is None:
+    if path is None or path == files.STANDARD_STREAM:
         yield output.write
         return
     try:

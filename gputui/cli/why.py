@@ -26,6 +26,8 @@ def run(arguments: Namespace) -> int:
     seconds = arguments.duration or gathering.DEFAULT_SECONDS
     if seconds > LONGEST:
         raise Failure("why watches for at most a minute. For longer, record with --log and read the report.", 2)
+    if arguments.json and arguments.save == files.STANDARD_STREAM:
+        raise Failure("--json and --save - both write to standard output. Give --save a file.", 2)
     if arguments.save:
         files.check_writable(arguments.save)
     with closing(open_source(arguments, INTERVAL)) as source:
@@ -40,6 +42,8 @@ def run(arguments: Namespace) -> int:
     findings = [f for f in diagnose(evidence) if not arguments.pid or pids.intersection(f.pids)]
     if arguments.save:
         _save(evidence, arguments.save)
+    if arguments.save == files.STANDARD_STREAM:
+        return 0
     if arguments.json:
         output.write_json({"version": 1, "findings": list(map(finding_json, findings))})
     else:
@@ -87,4 +91,4 @@ def _save(evidence: Evidence, path: str) -> None:
             writer.write(frame)
         for profile in evidence.profiles:
             writer.write(profile)
-    output.tell(f"Saved the evidence to {path}")
+    output.tell(f"Saved the evidence to {writer.path}")

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from gputui import background
 from gputui.collect import procfs
-from gputui.masking import mask_text
+from gputui.masking import mask_source
 from gputui.stacks import Call
 from gputui.tools.pyspy import Place
 
@@ -41,9 +41,15 @@ def describe(pid: int, start_ticks: int, places: Iterable[Place]) -> dict[Place,
         function, path, line = place
         changed_at, lines = sources.get(path) or (0.0, [])
         edited = changed_at > procfs.start_time(start_ticks) + 2
-        source = mask_text(lines[line - 1].strip()[:LONGEST_LINE]) if 0 < line <= len(lines) and not edited else None
+        source = _shown(lines[line - 1]) if 0 < line <= len(lines) and not edited else None
         calls[place] = Call(function, _short(path, folder), line, path, mine, source, edited)
     return calls
+
+
+@lru_cache(1024)
+def _shown(line: str) -> str:
+    """Masked before it is cut, since a cut can remove what tells a secret."""
+    return mask_source(line.strip()[: 16 * LONGEST_LINE])[:LONGEST_LINE]
 
 
 def _short(path: str, folder: str) -> str:

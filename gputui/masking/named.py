@@ -22,7 +22,7 @@ _SEPARATOR = re.compile(
         |(?P<colon>{_BLANK}*:)
         |(?P<comma>,)
         |(?P<space>{_BLANK})
-    )(?:{_BLANK}|\\\n)*""",
+    )(?:{_BLANK}|\\\n)*(?:(?<=:)\n[ \t]+(?=["'](?!["'])|[A-Za-z-]{{0,80}}\d[\w-]{{0,200}}(?:\n|$)))?""",
     re.VERBOSE,
 )
 _STRING_OR_COMMENT = re.compile(r"""\#.*|(\"\"\"|''')(?:\\.|[\s\S])*?(?:\1|\Z)|"(?:\\.|[^"\n])*"?|'(?:\\.|[^'\n])*'?""")
@@ -43,7 +43,8 @@ _SCHEME = re.compile(r"(?i:basic|bearer|token|digest|negotiate|apikey)[ \t]+(?=[
 _COMMA = re.compile(f",{_BLANK}*")
 _BLANKS = re.compile(r"[ \t]+")
 _ANOTHER_ARGUMENT = re.compile(
-    r"""[-+|&;<>#(){}]|\d>|[.~]{0,2}/|\w{1,12}://|[\w.-]{1,80}(?:=[^=\s]|:(?!\S))|(?:python[\d.]*|torchrun|bash)(?!\S)"""
+    r"""[-+|&;<>#(){}]|\d>|[.~]{0,2}/|\w{1,12}://|[a-z_.]{1,80}=[^=\s]|[A-Z_.]{1,80}=[^=\s]|[\w.-]{1,80}:(?!\S)"""
+    r"""|(?:python[\d.]*|torchrun|bash)(?!\S)"""
     r"|[\w./-]{1,200}\.(?:py|sh|ya?ml|jsonl?|toml|txt|csv|pt|ckpt)\b"
 )
 _NEXT_COOKIE = re.compile(r"; ?[\w.-]{1,80}=")
@@ -52,7 +53,8 @@ _LIST_OF_WORDS = re.compile(r"""[\[{][^\[\]{}"'\n]*[\]}]""")
 
 _CODE = re.compile(rf"(?P<quote>(?={OPENING.pattern}))|(?P<call>[\w.]+[(\[]|[)\]][(\[])|[\w.]+|[\s\S]")
 _KEEPS_ITS_ARGUMENT = re.compile(r"(?i:secret\w*|str|bytes|b64decode|auth|credentials?)\($")
-_ANOTHER_STRING = re.compile(r"""[ ]?["'][^"'\n]{0,200}["'](?![ ]?:)""")
+_ANOTHER_STRING = re.compile(rf",[ ]?(?={OPENING.pattern})")
+_GOES_ON = re.compile(r" ?\+| or | if ")
 _SPECIAL_TOKEN = re.compile(r"<[^<>]{1,40}>|\[[A-Z_]{1,20}\]|\{[A-Za-z_.]{0,40}\}|\W{0,3}|\\n")
 _IDENTIFIERS = re.compile(r"\{[\w.]{1,80}\}|\b[A-Z]{1,20}(?:_[A-Z]{1,20}){1,8}\b")
 _RANDOM = re.compile(r"\d|[A-Za-z]{16}|[A-Za-z][A-Z]")
@@ -143,7 +145,8 @@ class NamedValues:
             return True
         if name.separator == "equals" and _CHOICE.match(text, at):
             return True
-        return not name.is_flag and bool(_EXPRESSION.match(text, at))
+        is_variable = name.text.isupper() and not name.spaced and not text.startswith("os.", at)
+        return not name.is_flag and not is_variable and bool(_EXPRESSION.match(text, at))
 
     def _quoted(self, at: int) -> Quoted | None:
         return quoted_at(self._text, at, one_line=self._is_source)
@@ -186,7 +189,7 @@ class NamedValues:
                 if token.start() == start:
                     self._masked_to = string.end
                 at = string.after
-                if not looks_up and not self._in_code(start) and not re.match(r" ?\+| or | if ", text[at : at + 4]):
+                if not (looks_up or self._in_code(start) or _GOES_ON.match(text, at) or self._is_tuple(name, at)):
                     self._rest_of_word(at)
                     break
             elif token["call"]:
@@ -201,11 +204,15 @@ class NamedValues:
                 looks_up.pop()
             elif looks_up and token[0] == ",":
                 looks_up[-1] = looks_up[-1] and not name.likely  # what follows the name is a default
-            elif token[0] == "," and name.separator == "equals" and name.spaced and _ANOTHER_STRING.match(text, at):
+            elif self._is_tuple(name, token.start()):
                 continue
             elif token[0] == "#" or (not looks_up and token[0] in ")]},;:=\n"):
                 break
         self._expression_read_to = at
+
+    def _is_tuple(self, name: Name, at: int) -> bool:
+        """As in `user, password = "a", "b"`."""
+        return name.separator == "equals" and name.spaced and bool(_ANOTHER_STRING.match(self._text, at))
 
     def _rest_of_word(self, at: int) -> None:
         """A shell joins "a"b into one value."""

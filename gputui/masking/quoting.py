@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 # A shell writes a single quote within single quotes as '"'"' or as '\''.
-_SHELL_QUOTE = r"""'(?:\\{0,31}"'){2,40}|'\\{1,31}''"""
+_SHELL_QUOTE = r"""\\{0,31}'(?:(?:\\{0,31}"\\{0,31}'){2,40}|\\{1,31}'\\{0,31}')"""
 OPENING = re.compile(rf"""(?:[rbfuRBFU]{{1,2}}|\$)?(?:({_SHELL_QUOTE})|(\\{{0,31}})(\"\"\"|'''|"|'))""")
 _BACKSLASHES_AND_QUOTE = re.compile(r"""(?<!\\)(\\*)(["'\n])""")
 

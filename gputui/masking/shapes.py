@@ -25,7 +25,7 @@ _SHAPES = [
         ("hooks", rf"(?:hooks\.slack\.com/\w+|discord(?:app)?\.com/api/webhooks)/({_WORD})"),
         ("telegram", r"api\.telegram\.org/bot(\d+:[\w-]+)"),
         ("wandb", rf"\bwandb login(?: --[\w-]{{1,20}}(?:=\S{{1,200}})?){{0,4}} (?!-)({_WORD})"),
-        ("sshpass", r"""\bsshpass -p ?["']?([^\s"']+)"""),
+        ("-p", r"""\b(?:sshpass|(?:docker|podman|registry) login(?: [^\s;|&]{1,100}){0,4}?) -p ?["']?([^\s"']+)"""),
         ("curl", r"""(?<!\S)(?:-u ?|--user[ =])["']?[\w.@-]{1,100}:([^\s"']+)"""),
     )
 ]

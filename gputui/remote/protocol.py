@@ -6,8 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from gputui import requests
+from gputui.errors import Failure
+from gputui.masking import mask_variable
 from gputui.requests import Request
 from gputui.wire import values
+from gputui.wire.lines import LONGEST_LINE, SHRUNK_SIZE
+from gputui.wire.shrinking import shrink
 
 # An agent does these and nothing else. None of them carries a command to run.
 ALLOWED: dict[str, Any] = {
@@ -39,6 +43,22 @@ def ask_line(number: int, request: Request[Any]) -> bytes:
     return line("ask", id=number, request=type(request).__name__, fields=values.dump(request))
 
 
+def reply_line(number: int, answer: Any) -> bytes:
+    """Stacks that are too many for a line are shrunk. Raises Failure for another answer that is too large."""
+    reply = line("reply", id=number, answer=values.dump(answer))
+    if len(reply) <= LONGEST_LINE:
+        return reply
+    smaller, *more = shrink(answer, SHRUNK_SIZE / len(reply))
+    if more:
+        raise Failure("The answer is too large to send.")
+    return reply_line(number, smaller)
+
+
 def load_answer(request: Request[Any], raw: Any) -> Any:
     (kind,) = typing.get_args(type(request).__orig_bases__[0])  # type: ignore[attr-defined]
-    return None if kind is type(None) else values.loader(kind)(raw, None)
+    if kind is type(None):
+        return None
+    answer = values.loader(kind)(raw, None)
+    if isinstance(request, requests.ReadEnvironment):  # an older agent masks less
+        return {name: mask_variable(name, value) for name, value in answer.items()}
+    return answer

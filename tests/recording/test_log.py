@@ -152,6 +152,14 @@ def test_a_dash_is_standard_output_and_standard_input(gputui, tmp_path):
     assert not (tmp_path / "-").exists()
 
 
+def test_a_dash_is_standard_output_for_other_commands_too(gputui, machine, job, tmp_path):
+    machine.run_on(0, {(pid := job(setup=MOVING, then="while True: spin()").pid): GIB})
+    assert "spin" in gputui("record", pid, "--duration", "1", "--format", "raw", "-o", "-").stdout
+    assert "Driver Version" in gputui("-q", "-f", "-").stdout
+    assert gputui("report", "-", input=gputui("why", "--duration", "1", "--save", "-").stdout).returncode == 0
+    assert not (tmp_path / "-").exists()
+
+
 def test_recording_to_a_pipe_ends_quietly_with_its_reader(spawn):
     process = spawn(*GPUTUI, "--log", "-", *FAST)
     assert "Recording to standard output" in process.stderr.readline()
