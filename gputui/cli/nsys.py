@@ -16,7 +16,7 @@ from gputui.errors import Failure, UsageError
 from gputui.launch import start
 from gputui.launch.descriptors import STDERR, STDOUT, release
 from gputui.launch.sidecar import POLL, Job, Sidecar
-from gputui.nsys.arming import armed_session, new_session_name
+from gputui.nsys.arming import SESSION_PREFIX, armed_session, new_session_name, widen_cpu_sampling
 from gputui.nsys.capturing import RunningCapture, configured_nsys, session_of
 from gputui.render import capture
 from gputui.requests import Target
@@ -36,6 +36,8 @@ def _of_process(arguments: Namespace, stem: str) -> int:
     at_launch, options = nsys.split_options(arguments.nsys_options)
     if at_launch:
         raise UsageError(f"nsys takes {at_launch[0]} only when a job starts. Give it to `gputui run --nsys`.")
+    if options and (found := nsys.session(session)) and found.name.startswith(SESSION_PREFIX):
+        options = _for_a_job_that_we_armed(options)
     running = RunningCapture(nsys, session, stem, arguments.delay, arguments.duration or DEFAULT_SECONDS, options)
     signals.handle([signal.SIGINT], lambda _: running.end())
     with output.progress() as show:
@@ -54,6 +56,7 @@ def _capture_job(arguments: Namespace, stem: str, job: Job) -> int:
     """The session is held to the job's end, since it may be captured again."""
     nsys, session = configured_nsys(), new_session_name()
     at_launch, options = nsys.split_options(arguments.nsys_options)
+    options = _for_a_job_that_we_armed(options)
     with armed_session(nsys, session, at_launch) as variables:
         running = RunningCapture(nsys, session, stem, arguments.delay, arguments.duration, options)
         while not arguments.delay and running.state.stage == "waiting" and not running.task.wait(0.01):
@@ -71,6 +74,16 @@ def _capture_job(arguments: Namespace, stem: str, job: Job) -> int:
         running.task.wait(threading.TIMEOUT_MAX)
         status = _deliver_and_let_go(running, arguments.json)
     return status
+
+
+def _for_a_job_that_we_armed(options: list[str]) -> list[str]:
+    widened = widen_cpu_sampling(options)
+    if widened != options:
+        output.tell(
+            "A job armed by gputui is not in nsys's process tree, so the CPUs are sampled system-wide. "
+            "If nsys may not do that here, start the job with plain `nsys launch`."
+        )
+    return widened
 
 
 def _deliver_and_let_go(running: RunningCapture, as_json: bool) -> int:

@@ -5,6 +5,7 @@ is in its environment. So nsys launches a placeholder, and the job is started as
 """
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -18,11 +19,17 @@ from gputui import environment
 from gputui.errors import Failure
 from gputui.nsys.program import DEADLINE, REPORT_DEADLINE, TRACE, Nsys, last_words
 
+SESSION_PREFIX = "gputui-"
 PLACEHOLDER = str(Path(__file__).with_name("placeholder.py"))
 
 
 def new_session_name() -> str:
-    return f"gputui-{os.urandom(4).hex()}"
+    return SESSION_PREFIX + os.urandom(4).hex()
+
+
+def widen_cpu_sampling(options: Sequence[str]) -> list[str]:
+    """nsys's process tree holds only the placeholder."""
+    return [re.sub(r"^(--sample|--cpuctxsw)=(process-tree|cpu)$", r"\1=system-wide", option) for option in options]
 
 
 @contextmanager

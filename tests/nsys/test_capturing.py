@@ -99,6 +99,14 @@ def test_an_armed_job_is_captured_twice_and_gets_its_signals(gputui, armed, tmp_
     assert (process.wait(60), process.stdout.read(), psutil.pid_exists(pid)) == (-signal.SIGTERM, "", False)
 
 
+def test_the_session_is_the_jobs_alone_and_its_cpu_sampling_is_widened(gputui):
+    job = 'echo "$LD_LIBRARY_PATH" >&2; exec sleep 1'
+    result = gputui("nsys", "--json", "--sample=process-tree", "--", "sh", "-c", job, patience=90)
+    notice, library_path = result.stderr.splitlines()[:2]
+    assert "system-wide" in notice and not library_path.startswith(":")
+    assert "nanosleep" in answer(result)["tables"]["os_runtime"][0]["name"]
+
+
 def test_a_second_capture_is_refused_and_killing_gputui_leaves_no_session_stuck(gputui, spawn, armed, nsys):
     _, pid = armed([nsys.path, "launch", "--trace=osrt", f"--session-new=plain{os.getpid()}"])
     first = spawn(*GPUTUI, "nsys", pid, "--duration", "10m")
