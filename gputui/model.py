@@ -77,6 +77,7 @@ class TorchMemory:
     allocated: int
     reserved: int
     peak: int  # of `allocated`
+    stale_since: float | None = None  # when the job last read them, if not just now
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +122,8 @@ class Process:
     state: str | None = None  # the kernel's letter: R, S, D, T, Z
     cpu: float | None = None  # 100 is one core
     rss: int | None = None
+    steps: int | None = None  # as the probe counts them
+    step_time: float | None = None  # in seconds
     gpus: tuple[GpuUse, ...] = ()
 
     @property

@@ -12,6 +12,7 @@ from gputui.errors import Failure
 from gputui.nsys import program
 
 GPUTUI = [sys.executable, "-m", "gputui"]
+RUN = [*GPUTUI, "run", "--"]
 NOBODY = 65534
 
 

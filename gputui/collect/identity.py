@@ -4,7 +4,7 @@ import pwd
 import re
 from typing import NamedTuple
 
-from gputui.collect import launchers, procfs
+from gputui.collect import hook_report, launchers, procfs
 from gputui.masking import mask_command
 
 JOB_IN_CGROUP = re.compile(rb"/(?:slurm[^/\n]*/uid_\d+|[^/\n]*slurmstepd\.scope)/job_(\d+)")
@@ -21,7 +21,7 @@ class Identity(NamedTuple):
 
 
 def identify(pid: int) -> Identity:
-    environment = procfs.environment(pid) or {}
+    environment = hook_report.environment(pid) or {}
     return Identity(
         uid=procfs.uid(pid),
         command=mask_command(procfs.arguments(pid)) or None,
@@ -37,7 +37,7 @@ def job_of(pid: int, environment: dict[str, str] | None = None) -> str | None:
     if job := job_in_cgroups(procfs.read(f"/proc/{pid}/cgroup") or b""):
         return job
     if environment is None:
-        environment = procfs.environment(pid) or {}
+        environment = hook_report.environment(pid) or {}
     return environment.get("SLURM_JOB_ID", "")[:20] or None
 
 

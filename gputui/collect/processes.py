@@ -1,5 +1,6 @@
 """Joins the driver's process lists with what /proc knows."""
 
+import os
 import time
 from collections.abc import Sequence
 
@@ -31,6 +32,8 @@ class Processes:
         self._counted_at = 0.0
         self._reads = 0
         self._reports = torch_memory.Reports()
+        self._variables: dict[int, dict[str, str]] = {}
+        self._changed: set[int] = set()
 
     def read(self, cards: Sequence[CardReading]) -> tuple[Process, ...]:
         uses: dict[int, list[GpuUse]] = {}
@@ -41,8 +44,7 @@ class Processes:
         stats = {(pid, member.stat.start_ticks): member.stat for pid, member in members.items() if member.stat}
         identities = self._identities.get(stats, LOOKUP_DEADLINE, renew=filter(self._may_be_renamed, stats))
         users = self._users.get((found.uid for found in identities.values() if found.uid is not None), LOOKUP_DEADLINE)
-        hooked = [pid for (pid, _), found in identities.items() if found.hooked and members[pid].origin != "child"]
-        reports = self._reports.read(hooked)
+        reports = self._read_reports(identities, members)
         processes = []
         for pid, (origin, stat, minors) in sorted(members.items()):
             gpus = tuple(uses.get(pid) or _sole_card(minors, [card.gpu for card in cards]))
@@ -52,8 +54,8 @@ class Processes:
                 continue
             key = (pid, stat.start_ticks)
             uid, command, rank, job, _, armed = identities.get(key) or Identity()
-            if pid in reports:
-                gpus = tuple(torch_memory.with_torch(gpus, reports[pid], [card.gpu for card in cards]))
+            if report := reports.get(pid):
+                gpus = tuple(torch_memory.with_torch(gpus, report, [card.gpu for card in cards]))
             process = Process(
                 pid=pid,
                 start_ticks=stat.start_ticks,
@@ -69,6 +71,8 @@ class Processes:
                 state=stat.state,
                 cpu=self._cpu(key, stat, counted_at),
                 rss=stat.rss,
+                steps=report.steps if report else None,
+                step_time=report.step_time if report else None,
                 gpus=gpus,
             )
             processes.append(process)
@@ -80,6 +84,21 @@ class Processes:
 
     def close(self) -> None:
         self._worker.close()
+
+    def _read_reports(
+        self, identities: dict[tuple[int, int], Identity], members: dict[int, Member]
+    ) -> dict[int, torch_memory.Report]:
+        reports = self._reports.read(
+            {
+                pid: found.hooked
+                for (pid, _), found in identities.items()
+                if pid in members and members[pid].origin != "child" and os.getuid() in (0, found.uid)
+            }
+        )
+        variables = {pid: report.variables for pid, report in reports.items()}
+        self._changed = {pid for pid in variables if variables[pid] != self._variables.get(pid)}
+        self._variables = variables
+        return reports
 
     def _members(self, listed: set[int], cards: Sequence[CardReading]) -> tuple[float, dict[int, Member]]:
         unexplained = any(map(_is_unexplained, cards))
@@ -95,6 +114,8 @@ class Processes:
         return round(self._boot_time + start_ticks / procfs.TICKS_PER_SECOND, 2)
 
     def _may_be_renamed(self, key: tuple[int, int]) -> bool:
+        if key[0] in self._changed:  # its rank may be new
+            return True
         return (self._reads + key[0]) % RENEW_EVERY == 0 or time.time() - self._started(key[1]) < YOUNG
 
     def _cpu(self, key: tuple[int, int], stat: procfs.Stat, now: float) -> int | None:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gputui.collect import launchers, procfs
+from gputui.collect import hook_report, launchers, procfs
 from gputui.model import Frame, Process
 from gputui.requests import Target
 
@@ -40,7 +40,7 @@ class Family:
 
 
 def rank_of(pid: int) -> int | None:
-    return launchers.rank(procfs.environment(pid) or {}, pid)
+    return launchers.rank(hook_report.environment(pid) or {}, pid)
 
 
 def has_peers(pid: int) -> bool:

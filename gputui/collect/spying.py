@@ -26,7 +26,7 @@ SIDE_RATE = 25  # for workers and for the GIL
 MOST_SAMPLED = 31
 DUMPS_AT_ONCE = 16
 ALL_DUMPS_DEADLINE = 45.0
-HOOK = "/hook/sitecustomize.py"
+HOOK = ("/_gputui_probe/probe.py", "/hook/sitecustomize.py")  # where its thread starts, now and in the first release
 
 
 def _checked(target: Target, read: Callable[[], T]) -> T:

@@ -5,7 +5,7 @@ import signal
 from collections.abc import Callable
 from typing import TypeVar
 
-from gputui.collect import procfs
+from gputui.collect import hook_report, procfs
 from gputui.collect.cores import Allowance
 from gputui.errors import Failure
 from gputui.masking import mask_variable
@@ -80,7 +80,7 @@ def read_details(target: Target) -> ProcessDetails:
             return None
 
     verify(target)
-    environment = procfs.environment(target.pid)
+    environment = hook_report.environment(target.pid)
     details = ProcessDetails(
         cwd=ask(psutil.Process.cwd),
         executable=ask(psutil.Process.exe),

@@ -12,7 +12,7 @@ from typing import Any
 
 from gputui import background, files
 from gputui.captures import Capture, Captures
-from gputui.collect import procfs, targets
+from gputui.collect import hook_report, procfs, targets
 from gputui.config.settings import load_settings
 from gputui.environment import as_given, own_command
 from gputui.errors import Failure
@@ -34,7 +34,7 @@ def configured_nsys() -> Nsys:
 
 def session_of(target: Target) -> tuple[Nsys, str]:
     """With the nsys that armed it, since another release would not see its session."""
-    environment = procfs.environment(target.pid)
+    environment = hook_report.environment(target.pid)
     targets.verify(target)
     if environment is None or procfs.uid(target.pid) != os.getuid():
         raise Failure(f"Process {target.pid} is another user's, and only its owner can capture it.")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from gputui.metrics import GPU_METRICS, PROCESS_METRICS, Metric, Output, shown_in
-from gputui.model import Frame, Gpu, Process
+from gputui.model import Frame, Gpu, Process, TorchMemory
 from gputui.render import formats
 from gputui.render.formats import UNKNOWN, celsius, number, percent, size
 from gputui.render.spans import Line, fit, side_by_side, wrap
@@ -218,12 +218,18 @@ def process_details(frame: Frame, process: Process, details: ProcessDetails | st
     return _section_lines((f"Process {process.pid}", facts), width)
 
 
+def _as_of(frame: Frame, memory: TorchMemory) -> str:
+    if memory.stale_since is None:
+        return ""
+    return f", as of {formats.duration(frame.time - memory.stale_since)} ago"
+
+
 def _cuda_devices(frame: Frame, process: Process, details: ProcessDetails) -> list[Fact]:
     reported = [
         Fact(
             f"cuda:{use.torch.ordinal}",
             f"GPU {use.gpu}, where it holds {size(use.memory)}. torch: {size(use.torch.allocated)} in tensors, "
-            f"{size(use.torch.reserved)} reserved, peak {size(use.torch.peak)}",
+            f"{size(use.torch.reserved)} reserved, peak {size(use.torch.peak)}{_as_of(frame, use.torch)}",
         )
         for use in process.gpus
         if use.torch

@@ -60,6 +60,19 @@ def duration(seconds: float) -> str:
     return f"{minutes}m{second:02}s" if minutes else f"{second}s"
 
 
+def seconds(time: float | None) -> str:
+    """A short time, to three figures."""
+    if time is None:
+        return UNKNOWN
+    if time >= 99.95:
+        return f"{time:.0f}s"
+    if time >= 0.9995:
+        return f"{time:.3g}s"
+    if time >= 0.0009995:
+        return f"{time * 1e3:.3g}ms"
+    return f"{time * 1e6:.0f}us"
+
+
 def clock(moment: float, layout: str = "%H:%M:%S") -> str:
     try:
         return time.strftime(layout, time.localtime(moment))

@@ -27,8 +27,21 @@ def process_table(
     def of_use(text: Callable[[GpuUse], str], style: str) -> Callable[[ProcessRow], Span]:
         return lambda row: (text(row.use) if row.use else "", tone(row.process) or style)
 
+    def tensors(row: ProcessRow) -> Span:
+        memory = row.use.torch if row.use else None
+        if memory is None:
+            return "", ""
+        if memory.stale_since is None:
+            return formats.size(memory.allocated), tone(row.process) or "memory"
+        return f"{formats.size(memory.allocated)} {formats.duration(frame.time - memory.stale_since)} ago", "muted"
+
     def of_torch(figure: str) -> Callable[[ProcessRow], Span]:
-        return of_use(lambda use: formats.size(getattr(use.torch, figure)) if use.torch else "", "memory")
+        def cell(row: ProcessRow) -> Span:
+            if row.use is None or row.use.torch is None:
+                return "", ""
+            return formats.size(getattr(row.use.torch, figure)), tensors(row)[1]
+
+        return cell
 
     def age(process: Process) -> str | None:
         return None if process.started is None else formats.duration(frame.time - process.started)
@@ -56,10 +69,12 @@ def process_table(
         Column("JOB", of_process(lambda p: p.job), most=12, worth=15, name="job"),
         Column("RANK", of_process(lambda p: p.rank), least=5, worth=50, name="rank"),
         Column("GPU MEM", of_use(lambda use: formats.size(use.memory), "memory"), worth=90, name="gpu_memory"),
-        Column("TENSORS", of_torch("allocated"), worth=45, name="torch"),
+        Column("TENSORS", tensors, worth=45, name="torch"),
         Column("RESERVED", of_torch("reserved"), worth=18, name="torch"),
         Column("PEAK", of_torch("peak"), worth=17, name="torch"),
         Column("GPU%", of_use(lambda use: formats.number(use.share), "util"), worth=60, name="gpu_share"),
+        Column("STEP", of_process(lambda p: p.step_time and formats.seconds(p.step_time)), worth=55, name="step_time"),
+        Column("STEPS", of_process(lambda p: p.steps), worth=19, name="steps"),
         Column("CPU%", of_process(lambda p: None if p.cpu is None else round(p.cpu)), worth=40, name="cpu"),
         Column("RAM", of_process(lambda p: p.rss and formats.size(p.rss)), least=5, worth=20, name="ram"),
         Column("TIME", of_process(age), least=6, worth=30, name="time"),
@@ -68,6 +83,7 @@ def process_table(
     unused: tuple[str, ...] = () if frame.gpus else ("gpu", "gpu_memory", "gpu_share")
     unused += () if any(process.job for process in frame.processes) else ("job",)
     unused += () if any(use.torch for process in frame.processes for use in process.gpus) else ("torch",)
+    unused += () if any(process.steps for process in frame.processes) else ("step_time", "steps")
     return Table([column for column in columns if column.name not in unused], rows, width)
 
 

@@ -1,7 +1,6 @@
 """What `--once --json` prints."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 from gputui.metrics import GPU_METRICS, HOST_METRICS, PROCESS_METRICS, USE_METRICS, Metric, Output, shown_in, values
@@ -54,6 +53,7 @@ def _instance(frame: Frame, gpu: Gpu, mig: MigInstance) -> dict[str, Any]:
 
 
 def _process(process: Process, use: GpuUse | None) -> dict[str, Any]:
+    memory = use.torch if use else None
     return {
         **_fields(process, "pid", "user", "command", "job", "rank"),
         **_metrics(process, PROCESS_METRICS),
@@ -61,5 +61,6 @@ def _process(process: Process, use: GpuUse | None) -> dict[str, Any]:
         "gpu": use.gpu if use else None,
         "mig": use.mig if use else None,
         **_metrics(use, USE_METRICS),
-        "torch": asdict(use.torch) if use and use.torch else None,
+        "torch": _fields(memory, "ordinal", "allocated", "reserved", "peak") if memory else None,
+        "torch_stale_since": memory.stale_since if memory else None,
     }

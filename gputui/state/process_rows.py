@@ -33,6 +33,7 @@ SORT_COLUMNS = {
     "rank": SortColumn(lambda row: row.process.rank),
     "gpu_memory": SortColumn(lambda row: row.use.memory if row.use else None, True),
     "gpu_share": SortColumn(lambda row: row.use.share if row.use else None, True),
+    "step_time": SortColumn(lambda row: row.process.step_time, True),
     "cpu": SortColumn(lambda row: row.process.cpu, True),
     "ram": SortColumn(lambda row: row.process.rss, True),
     "time": SortColumn(lambda row: None if row.process.started is None else -row.process.started, True),

@@ -1,0 +1,104 @@
+"""What gputui puts into a job. It runs on Python 3.8 with the standard library alone.
+
+This file runs at the start of every Python process, so it only watches imports. The rest is loaded, all at once, when
+the process imports a GPU framework: by the time it is needed, gputui may have been upgraded or removed.
+"""
+
+import os
+import sys
+
+# Bound now, before a library such as gevent can replace them.
+from _thread import allocate_lock, get_ident, start_new_thread
+
+__all__ = ["allocate_lock", "get_ident", "install", "start_new_thread"]
+
+SWITCH = "GPUTUI_PROBE"
+FRAMEWORKS = ("torch", "jax", "tensorflow", "cupy", "paddle", "mxnet", "pycuda", "cuda", "warp", "numba.cuda")
+# These overwrite /proc/PID/environ, where gputui reads a process's rank and job.
+RETITLERS = ("setproctitle", "ray")
+PR_SET_PTRACER, ANY_TRACER = 0x59616D61, -1
+
+
+def install(under_run: bool = False) -> None:
+    """Under `gputui run` the user asked for this very job, so it is opened at once, whatever it imports."""
+    watch = next((finder for finder in sys.meta_path if isinstance(finder, ImportWatch)), None)
+    if watch is None:
+        watch = ImportWatch()
+        sys.meta_path.insert(0, watch)
+    if under_run:
+        watch.under_run = True
+        watch.allow_attaching()
+
+
+def is_on() -> bool:
+    return os.environ.get(SWITCH, "").strip().lower() not in ("0", "off", "no", "false")
+
+
+class ImportWatch:
+    """A finder that finds nothing. It stays on `sys.meta_path`, since Python may be walking that list."""
+
+    def __init__(self) -> None:
+        self.under_run = False
+        self._attachable = False
+        self._framework_seen = False
+        self._done = False
+
+    def find_spec(self, fullname: str, path: object = None, target: object = None) -> None:
+        if self._done:
+            return
+        try:
+            self._notice(fullname)
+        except Exception as error:
+            self._done = True
+            guard = sys.modules.get(__name__ + ".guard")
+            if guard is not None:
+                guard.swallow(error)
+
+    def find_module(self, fullname: str, path: object = None) -> None:
+        """For callers that use the protocol of before Python 3.12."""
+
+    def invalidate_caches(self) -> None:
+        pass
+
+    def allow_attaching(self) -> None:
+        """Lifts Yama for the user's own py-spy. Other users still cannot attach."""
+        if self._attachable:
+            return
+        self._attachable = True
+        try:
+            import ctypes
+        except ImportError:
+            return
+        prctl = ctypes.CDLL(None).prctl
+        prctl.argtypes = [ctypes.c_int] + [ctypes.c_long] * 4
+        prctl(PR_SET_PTRACER, ANY_TRACER, 0, 0, 0)
+        os.register_at_fork(after_in_child=lambda: prctl(PR_SET_PTRACER, ANY_TRACER, 0, 0, 0))
+
+    def _notice(self, name: str) -> None:
+        # Merely looking for a framework does not put it into sys.modules; importing it does, before its parts.
+        if not self._framework_seen and not sys.modules.keys().isdisjoint(FRAMEWORKS):
+            self._framework_seen = True
+            self.allow_attaching()
+            self._start()
+        elif self.under_run and name in RETITLERS and is_on():
+            from .report import REPORT
+
+            REPORT.open()
+        probe = sys.modules.get(__name__ + ".probe")
+        if probe is not None and hasattr(probe, "PROBE") and torch_is_ready():
+            self._done = True
+            probe.PROBE.join_torch()
+
+    def _start(self) -> None:
+        if not is_on():
+            self._done = True
+            return
+        from .probe import PROBE
+
+        PROBE.start()
+
+
+def torch_is_ready() -> bool:
+    """Whether `import torch` has come far enough. It goes on to import much else, so we are asked again in time."""
+    optimizer, cuda = sys.modules.get("torch.optim.optimizer"), sys.modules.get("torch.cuda")
+    return hasattr(optimizer, "Optimizer") and hasattr(cuda, "memory_stats")

@@ -1,0 +1,121 @@
+"""The request `kernels`: torch's profiler for a moment. It pauses the job, so it runs only when the user asks."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+import time
+from array import array
+from typing import Any
+
+from . import get_ident, guard, lines
+from .allocator import is_capturing, is_in_backward
+from .guard import Refusal
+from .session import Session
+from .tasks import ANYWHERE, NOT_NOW, TASKS, Task
+
+LONGEST = 0.3
+MOST_KERNELS = 100_000
+# Left attached, CUPTI slows every launch for the rest of the run. The level keeps Kineto out of the job's output.
+VARIABLES = {"TEARDOWN_CUPTI": "1", "KINETO_LOG_LEVEL": "99"}
+
+
+class Profiler:
+    """Started and stopped on one thread of the job. From any other thread it has crashed jobs."""
+
+    def __init__(self, torch: Any) -> None:
+        self._torch = torch
+        self._thread: int | None = None
+        self.kernels: list[tuple[str, float, float]] = []
+
+    def start(self) -> object:
+        torch, profiler = self._torch, self._torch._C._profiler
+        if is_capturing(torch) or is_in_backward(torch):
+            return NOT_NOW
+        self._refuse_if_taken()
+        self._variables = [name for name in VARIABLES if name not in os.environ]
+        for name in self._variables:
+            os.putenv(name, VARIABLES[name])
+        config = profiler.ProfilerConfig(profiler.ProfilerState.KINETO, *[False] * 5, profiler._ExperimentalConfig())
+        activities = {profiler.ProfilerActivity.CUDA}
+        torch._C._autograd._prepare_profiler(config, activities)
+        torch._C._autograd._enable_profiler(config, activities)
+        self._thread = get_ident()
+        self._clock = time.perf_counter() - time.time()
+        # Two profilers at once crash, so ours gives way.
+        self._undo = guard.call_before(sys.modules["torch.autograd.profiler"], "_prepare_profiler", self._give_way)
+        return None
+
+    def _refuse_if_taken(self) -> None:
+        if "NSYS_PROFILING_SESSION_ID" in os.environ or "CUDA_INJECTION64_PATH" in os.environ:
+            raise Refusal("The job runs under nsys or another profiler, which is left alone. Use `gputui nsys`.")
+        # A profiler that waits or warms up on a schedule is not yet enabled, and can be known only by its object.
+        if self._torch._C._autograd._profiler_enabled() or _has_a_profiler(self._torch):
+            raise Refusal("The job uses torch's profiler itself, which is left alone.")
+
+    def _give_way(self) -> None:
+        try:
+            if get_ident() == self._thread:
+                self.stop()
+        except Exception as error:
+            guard.swallow(error)
+
+    def stop(self) -> object:
+        torch = self._torch
+        if self._thread is None:
+            return None
+        if is_capturing(torch) or is_in_backward(torch):
+            return NOT_NOW
+        self._thread = None
+        self._undo()
+        try:
+            torch.cuda.current_stream().synchronize()
+        finally:
+            result = torch._C._autograd._disable_profiler()
+            for name in self._variables:
+                os.unsetenv(name)
+        self._read(result.events()[: 2 * MOST_KERNELS])
+        return None
+
+    def _read(self, events: list[Any]) -> None:
+        """Each kernel's name, when it was launched, and how long it ran."""
+        on_gpu = self._torch._C._autograd.DeviceType.CUDA
+        launches: dict[int, float] = {}
+        for event in events:
+            if event.device_type() != on_gpu and event.name().startswith("cu"):
+                launches[event.correlation_id()] = _seconds(event, "start") + self._clock
+        for event in events:
+            if event.device_type() == on_gpu:
+                self.kernels.append(
+                    (event.name(), launches.get(event.correlation_id(), 0), _seconds(event, "duration"))
+                )
+
+
+def _seconds(event: Any, what: str) -> float:
+    if hasattr(event, f"{what}_ns"):
+        return float(getattr(event, f"{what}_ns")() / 1e9)
+    return float(getattr(event, f"{what}_us")() / 1e6)
+
+
+def _has_a_profiler(torch: Any) -> bool:
+    classes = (torch.profiler.profile, torch.autograd.profiler.profile)
+    return any(isinstance(found, classes) for found in gc.get_referrers(*classes))
+
+
+def measure(session: Session) -> dict[str, Any]:
+    if session.anywhere(lambda: lines.describe_gpu(session)) is None:
+        raise Refusal("The job does not use a GPU, so it has no kernels.")
+    profiler, capture = Profiler(session.torch), lines.Capture(session)
+    try:
+        session.between_steps(profiler.start)
+        capture.trace(min(session.seconds, LONGEST))
+        session.between_steps(profiler.stop)
+    finally:
+        # It waits for as long as it takes, and does nothing if the profiler has stopped.
+        TASKS.submit(Task(profiler.stop, ANYWHERE, session.thread))
+    names = {name: number for number, name in enumerate(dict.fromkeys(name for name, _, _ in profiler.kernels))}
+    numbers = array("d")
+    for name, launched, took in profiler.kernels:
+        numbers.extend((names[name], launched, took))
+    return {**capture.answer(), "names": list(names), "kernels": lines.encode(numbers)}

@@ -1,0 +1,191 @@
+"""The request `lines`. It hands over raw times; gputui works out what they mean."""
+
+from __future__ import annotations
+
+from array import array
+from binascii import b2a_base64
+from time import perf_counter
+from typing import Any
+
+from .events import Events
+from .guard import Refusal
+from .places import Places
+from .session import NO_ANSWER, PATIENCE, Session, sleep
+from .tasks import ANYWHERE, BETWEEN_STEPS, NOT_NOW, TASKS, Task
+from .timeline import Timeline
+from .tracing import Tracer
+
+# A job of many small kernels is traced in stretches with rests between, so that it loses at most this much time.
+MOST_OVERHEAD = 0.18
+MARK_COST, CALL_COST = 12e-6, 0.6e-6
+COST_OF_A_STRETCH = 0.08
+SAMPLE_EVERY = 0.0004
+REFERENCE_EVERY = 0.01
+KEEP_UP_EVERY = 0.02
+MOST_MARKS_IN_ALL = 300_000
+
+
+def stop_tracing() -> None:
+    if Tracer.current is not None:
+        Tracer.current.stop()
+        Tracer.current = None
+
+
+def encode(numbers: array[float]) -> str:
+    return b2a_base64(numbers.tobytes(), newline=False).decode()
+
+
+class Capture:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._places = Places()
+        self._operations: dict[Any, int] = {}
+        self._stretches: list[dict[str, Any]] = []
+        self.events: Events | None = None
+        self.device = 0
+
+    def answer(self) -> dict[str, Any]:
+        return {
+            **self._places.describe(),
+            "operations": list(self._operations),
+            "stretches": self._stretches,
+            "step_time": self._session.step_time,
+        }
+
+    def trace(self, seconds: float) -> Timeline:
+        """One stretch, of whole steps where the job has them."""
+        session = self._session
+        timeline = Timeline(self._places, self._operations, self.events, self.device)
+        samples, references = array("d"), array("d")
+        ending = Task(lambda: self._end(timeline, seconds), BETWEEN_STEPS, session.thread)
+
+        def start() -> object:
+            result = timeline.start(session.whole_steps)
+            if result is not NOT_NOW:
+                timeline.deadline = timeline.started + seconds + session.step_patience
+                if session.whole_steps:
+                    TASKS.submit(ending)
+            return result
+
+        try:
+            self._refer(references)
+            session.between_steps(start)
+            self._follow(timeline, seconds, samples, references)
+        finally:
+            timeline.stop()
+            stop_tracing()
+            TASKS.cancel(ending)
+        if timeline.error:
+            raise Refusal(timeline.error)
+        stretch = {
+            "marks": encode(timeline.marks),
+            "stack": timeline.stack,
+            "ended": timeline.ended,
+            "backward_is_whole": timeline.backward_is_whole,
+        }
+        if self.events is not None:
+            self._await_events(self.events, timeline, references)
+            times = self.events.times()
+            stretch.update(events=encode(times), samples=encode(samples), references=encode(references))
+        self._stretches.append(stretch)
+        return timeline
+
+    def _end(self, timeline: Timeline, seconds: float) -> object:
+        """Between steps."""
+        timeline.step()
+        if not timeline.ended and not _has_enough(timeline, seconds):
+            return NOT_NOW
+        timeline.end()
+        return None
+
+    def _follow(self, timeline: Timeline, seconds: float, samples: array[float], references: array[float]) -> None:
+        """An event now and then shows whether the GPU has work in the middle of a long line."""
+        session, events = self._session, self.events
+        ending = None
+        next_keep_up = 0.0
+        try:
+            while not timeline.ended and perf_counter() < timeline.deadline:
+                sleep(SAMPLE_EVERY if events else 10 * SAMPLE_EVERY)
+                timeline.tracer.unmute()
+                now, stream = perf_counter(), timeline.stream
+                if events is not None and stream is not None and stream in timeline.pooled_streams:
+                    samples.extend((now, events.sample(stream)))
+                    if now - references[-2] > REFERENCE_EVERY:
+                        self._refer(references)
+                if ending is None and not session.whole_steps and _has_enough(timeline, seconds):
+                    # The timeline ends itself at its next mark. This is for a thread that meets none.
+                    timeline.deadline = min(timeline.deadline, now + 0.2)
+                    ending = TASKS.submit(Task(timeline.end, ANYWHERE, session.thread))
+                if now > next_keep_up:
+                    next_keep_up = now + KEEP_UP_EVERY
+                    session.keep_up()
+        finally:
+            if ending is not None:
+                TASKS.cancel(ending)
+
+    def _refer(self, references: array[float]) -> None:
+        if self.events is not None:
+            references.extend((perf_counter(), self.events.reference()))
+
+    def _await_events(self, events: Events, timeline: Timeline, references: array[float]) -> None:
+        """The GPU may be some steps behind. Events that have not come by the deadline have no time."""
+        end = perf_counter() + PATIENCE + self._session.step_patience
+        while True:
+            self._refer(references)
+            self._session.rest(REFERENCE_EVERY / 5)
+            if perf_counter() > end or all(map(events.is_complete, list(timeline.last_events.values()))):
+                return
+
+
+def _cost(timeline: Timeline) -> float:
+    return timeline.count * MARK_COST + timeline.tracer.calls * CALL_COST
+
+
+def _has_enough(timeline: Timeline, seconds: float) -> bool:
+    elapsed, cost = perf_counter() - timeline.started, _cost(timeline)
+    return elapsed >= seconds or (cost > COST_OF_A_STRETCH and cost > MOST_OVERHEAD * elapsed)
+
+
+def describe_gpu(session: Session) -> dict[str, Any] | None:
+    """The device to time: the thread's own if the job uses it, since a model can be moved without changing that."""
+    cuda = session.torch.cuda
+    if not cuda.is_initialized() or session.torch.version.cuda is None:
+        return None
+    used = [ordinal for ordinal in range(cuda.device_count()) if session.torch._C._cuda_hasPrimaryContext(ordinal)]
+    if len(used) > 1 and session.allocator.is_safe():
+        used = list(session.allocator.statistics())
+    if not used:
+        return None
+    ordinal = cuda.current_device() if cuda.current_device() in used else used[0]
+    properties = cuda.get_device_properties(ordinal)
+    return {
+        "ordinal": ordinal,
+        "uuid": session.allocator.uuid(ordinal),
+        "name": properties.name,
+        "others": [other for other in used if other != ordinal],
+    }
+
+
+def measure(session: Session) -> dict[str, Any]:
+    capture = Capture(session)
+    gpu = session.anywhere(lambda: describe_gpu(session))
+    if gpu is not None:
+        capture.events, capture.device = Events(gpu["ordinal"]), gpu["ordinal"]
+    try:
+        timeline = capture.trace(session.seconds)
+        if timeline.count <= 1:
+            raise Refusal(NO_ANSWER)
+        start, marks, cost = timeline.started, timeline.count, _cost(timeline)
+        while marks < MOST_MARKS_IN_ALL:
+            resume = min(start + cost / MOST_OVERHEAD, start + session.seconds)
+            session.rest(resume - perf_counter())
+            left = start + session.seconds - perf_counter()
+            if left < max(session.step_time or 0, COST_OF_A_STRETCH):
+                break
+            timeline = capture.trace(left)
+            marks, cost = marks + timeline.count, cost + _cost(timeline)
+    finally:
+        if capture.events is not None:
+            sleep(0.01)  # a thread of the job may still be recording its last event
+            capture.events.close()
+    return {**capture.answer(), "gpu": gpu}

@@ -1,0 +1,197 @@
+"""The request `memory`: what holds the GPU's memory, by kind and by the line that allocated it."""
+
+from __future__ import annotations
+
+import gc
+from time import monotonic
+from types import FrameType
+from typing import Any, Iterable
+
+from . import get_ident, guard, lines, places
+from .allocator import is_capturing
+from .guard import Refusal
+from .places import MODEL, OWN, Place, Places
+from .session import Session
+from .tasks import NOT_NOW, TASKS, Task
+from .tracing import BACKWARD, Listener, new_tracer
+
+SNAPSHOTS = 9
+MOST_OVERHEAD = 0.1
+OWN_ALLOCATOR = "The job has an allocator of its own and several threads, so asking torch could hang it."
+
+
+class History:
+    """torch's record of the stack that allocated each live block. It slows launches, so it is on only for a while."""
+
+    def __init__(self, torch: Any) -> None:
+        self._torch = torch
+        self._ours = False
+
+    def start(self) -> None:
+        torch = self._torch
+        if not hasattr(torch._C, "_cuda_isHistoryEnabled"):
+            raise Refusal("Memory by line needs torch 2.2 or newer.")
+        if torch._C._cuda_isHistoryEnabled():
+            return
+        self._ours = True
+        torch.cuda.memory._record_memory_history(enabled="state", context="state", stacks="python")
+        names = ("_cuda_record_memory_history", "_cuda_record_memory_history_legacy")
+        self._undo = [guard.call_before(torch._C, name, self._hand_over) for name in names]
+
+    def _hand_over(self) -> None:
+        """The job has switched it on or off itself."""
+        self._ours = False
+        for undo in getattr(self, "_undo", ()):
+            undo()
+
+    def stop(self) -> None:
+        if self._ours:
+            self._hand_over()
+            self._torch.cuda.memory._record_memory_history(enabled=None)
+
+
+class Snapshots(Listener):
+    """As a listener it takes one when a backward pass begins, where activations are at their most."""
+
+    kinds = (BACKWARD,)
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._files: dict[str, int] = {}
+        self.places = Places()
+        self.before_backward: dict[str, Any] | None = None
+        self.tracer = new_tracer(self)
+
+    def watch_backward(self) -> None:
+        try:
+            self.tracer.start()
+        except Refusal:  # a debugger is tracing, and the rest can be had without
+            self.tracer.stop()
+
+    def enter(self, frame: FrameType, kind: int) -> None:
+        if get_ident() == self._session.thread and not self._session.torch._C._len_torch_dispatch_stack():
+            snapshot = guard.without_dynamo(self.take)
+            if snapshot is not NOT_NOW:
+                self.before_backward = snapshot
+                self.tracer.stop()
+
+    def take(self) -> Any:
+        if is_capturing(self._session.torch):
+            return NOT_NOW
+        if not self._session.allocator.is_safe():
+            raise Refusal(OWN_ALLOCATOR)
+        start = monotonic()
+        held: dict[tuple[int, int], int] = {}
+        for segment in self._session.torch.cuda.memory._snapshot()["segments"]:
+            for block in segment["blocks"]:
+                if block["state"] == "active_allocated":
+                    key = (segment["device"], self.places.number(self._place_of(block.get("frames", ()))))
+                    held[key] = held.get(key, 0) + block["size"]
+        return {"time": start, "took": monotonic() - start, "held": [[*key, size] for key, size in held.items()]}
+
+    def _place_of(self, frames: Iterable[dict[str, Any]]) -> Place:
+        model = None
+        for frame in frames:
+            path = frame["filename"]
+            if path not in self._files:
+                self._files[path] = places.kind_of(path) if path.endswith((".py", ">")) else places.OTHER
+            if self._files[path] == OWN:
+                return (path, frame["name"], frame["line"]), model
+            if self._files[path] == MODEL and model is None:
+                model = (path, frame["name"], frame["line"])
+        return None, model
+
+    def take_last(self) -> Any:
+        """With the totals and kinds of the same moment."""
+        snapshot = self.take()
+        if snapshot is NOT_NOW:
+            return NOT_NOW
+        session = self._session
+        kinds = bytes_by_kind(session.torch, list(session.steps.optimizers.values()))
+        devices = [
+            {
+                "ordinal": ordinal,
+                "uuid": session.allocator.uuid(ordinal),
+                "allocated": stats["allocated_bytes"]["all"]["current"],
+                "peak": stats["allocated_bytes"]["all"]["peak"],
+                "reserved": stats["reserved_bytes"]["all"]["current"],
+                "fragments": stats["inactive_split_bytes"]["all"]["current"],
+                "kinds": kinds.get(f"cuda:{ordinal}", {}),
+            }
+            for ordinal, stats in session.allocator.statistics().items()
+        ]
+        return snapshot, devices
+
+
+def bytes_by_kind(torch: Any, optimizers: list[Any]) -> dict[str, dict[str, int]]:
+    """By device. Tensors that share their storage count once."""
+    classes = [torch.nn.Parameter]
+    for found in classes:
+        classes += found.__subclasses__()
+    # Not gc.get_objects(): holding a tuple that another thread is still building makes that thread fail.
+    parameters = [found for found in gc.get_referrers(*classes) if type(found) in classes]
+    parameters += [found for each in optimizers for group in each.param_groups for found in group["params"]]
+    states = [state for each in optimizers for state in list(each.state.values()) if isinstance(state, dict)]
+    sizes: dict[str, dict[str, int]] = {}
+    seen = set()
+    with torch._C.DisableTorchFunction():
+        kinds = {
+            "parameters": parameters,
+            "gradients": [parameter.grad for parameter in parameters if parameter.is_leaf],
+            "optimizer": [value for state in states for value in state.values()],
+        }
+        for kind, tensors in kinds.items():
+            for tensor in tensors:
+                storage = _storage(torch, tensor)
+                if storage is not None and storage.data_ptr() not in seen:
+                    seen.add(storage.data_ptr())
+                    of_device = sizes.setdefault(str(storage.device), dict.fromkeys(kinds, 0))
+                    of_device[kind] += storage.nbytes()
+    return sizes
+
+
+def _storage(torch: Any, tensor: Any) -> Any:
+    if not isinstance(tensor, torch.Tensor):
+        return None
+    tensor = getattr(tensor, "_local_tensor", tensor)  # of a sharded one
+    is_plain = type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
+    if not is_plain or tensor.layout != torch.strided or tensor.is_meta:
+        return None
+    return tensor.untyped_storage()
+
+
+def measure(session: Session) -> dict[str, Any]:
+    if not session.torch.cuda._initialized:
+        return {"devices": [], "snapshots": [], "places": [], "cells": {}}
+    history, snapshots = History(session.torch), Snapshots(session)
+
+    def start() -> None:
+        if not session.allocator.is_safe():
+            raise Refusal(OWN_ALLOCATOR)
+        history.start()
+        if session.whole_steps:
+            snapshots.watch_backward()
+
+    taken: list[dict[str, Any]] = []
+    try:
+        session.between_steps(start)
+        end = monotonic() + session.seconds
+        while True:
+            pause = taken[-1]["took"] / MOST_OVERHEAD if taken else 0
+            session.rest(min(max(session.seconds / SNAPSHOTS, pause), end - monotonic()))
+            if monotonic() >= end:
+                break
+            taken.append(session.between_steps(snapshots.take))
+            lines.stop_tracing()
+        last, devices = session.between_steps(snapshots.take_last)
+    finally:
+        lines.stop_tracing()
+        TASKS.submit(Task(history.stop))
+    return {
+        **snapshots.places.describe(),
+        "devices": devices,
+        "snapshots": [*taken, last],
+        "before_backward": snapshots.before_backward,
+        "whole_steps": session.whole_steps,
+        "frozen": gc.get_freeze_count() > 0,
+    }

@@ -1,0 +1,121 @@
+"""One request, as the probe's thread carries it out: it hands tasks to the job's threads, and waits for them."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from time import clock_gettime, monotonic
+from typing import Any, Callable
+
+from . import allocate_lock, get_ident
+from .allocator import Allocator
+from .guard import Refusal
+from .interpreter import MONITORING
+from .steps import Steps
+from .tasks import ANYWHERE, BETWEEN_STEPS, IN_A_MODULE, TASKS, Task
+
+PATIENCE = 3.0
+POLL = 0.01
+LOOK_FOR_A_MODEL = 0.3
+LONGEST_STEP = 10.0  # unless the request is for longer than that
+NO_ANSWER = (
+    f"The job ran no Python for {PATIENCE:g} s, so it could not be measured: it is waiting, hung or in native code. "
+    "Its stack says where."
+)
+
+_never = allocate_lock()
+_never.acquire()
+
+
+def sleep(seconds: float) -> None:
+    """Unlike time.sleep, no library replaces it."""
+    _never.acquire(timeout=max(seconds, 0))
+
+
+class Session:
+    def __init__(self, steps: Steps, allocator: Allocator, seconds: float, keep_up: Callable[[], None]) -> None:
+        """`keep_up` does the probe's routine work, and raises if gputui has gone."""
+        self.torch = sys.modules["torch"]
+        self.steps, self.allocator, self.seconds, self.keep_up = steps, allocator, seconds, keep_up
+        self.step_time = steps.step_time() if steps.are_steady() else None
+        self.whole_steps = self.step_time is not None and self.step_time <= max(LONGEST_STEP, seconds)
+        self.thread = steps.thread if steps.are_steady() else self._working_thread()
+
+    @property
+    def step_patience(self) -> float:
+        return 1.5 * (self.step_time or 0) + 2
+
+    def rest(self, seconds: float) -> None:
+        end = monotonic() + seconds
+        while monotonic() < end:
+            sleep(min(end - monotonic(), 5 * POLL))
+            self.keep_up()
+
+    def wait(self, task: Task, patience: float) -> bool:
+        """If no thread takes the task in time, it is withdrawn."""
+        start = monotonic()
+        try:
+            while not task.done:
+                waited = monotonic() - start
+                if waited > patience and TASKS.cancel(task):
+                    return False
+                if waited > patience + 10 * PATIENCE:
+                    raise Refusal("The job began to answer, and did not finish.")
+                if task.where == IN_A_MODULE or (task.where == ANYWHERE and not _is_main(task.thread)):
+                    TASKS.listen(every_line=task.thread is not None)
+                TASKS.ask_main_thread()
+                task.finished.acquire(timeout=POLL)
+                self.keep_up()
+        finally:
+            TASKS.cancel(task)
+            TASKS.stop_listening()
+        if task.error:
+            raise Refusal(task.error)
+        return True
+
+    def anywhere(self, call: Callable[[], Any]) -> Any:
+        task = TASKS.submit(Task(call, ANYWHERE, self.thread))
+        if self.wait(task, PATIENCE + min(self.step_time or 0, LONGEST_STEP)):
+            return task.result
+        if MONITORING is None and not _is_main(self.thread):
+            raise Refusal(
+                "The job works on a thread other than its main one, which before Python 3.12 can be met only at an "
+                "optimizer's step, or at a module's call if nothing is compiled."
+            )
+        raise Refusal(NO_ANSWER)
+
+    def between_steps(self, call: Callable[[], Any]) -> Any:
+        """Or anywhere, from then on, if no step comes: the job may have gone on to validate."""
+        if self.whole_steps:
+            task = TASKS.submit(Task(call, BETWEEN_STEPS, self.thread))
+            if self.wait(task, self.step_patience):
+                return task.result
+            self.whole_steps = False
+        return self.anywhere(call)
+
+    def _working_thread(self) -> int | None:
+        """The one that calls a module, or else the one that takes the most CPU."""
+        before = _cpu_times()
+        task = TASKS.submit(Task(get_ident, IN_A_MODULE))
+        if self.wait(task, LOOK_FOR_A_MODEL):
+            return int(task.result)
+        used = {thread: time - before.get(thread, time) for thread, time in _cpu_times().items()}
+        busiest = max(used, key=lambda thread: used[thread], default=None)
+        if busiest is not None and used[busiest] > LOOK_FOR_A_MODEL / 20:
+            return busiest
+        return threading.main_thread().ident
+
+
+def _is_main(thread: int | None) -> bool:
+    return thread == threading.main_thread().ident
+
+
+def _cpu_times() -> dict[int | None, float]:
+    times = {}
+    for thread in threading.enumerate():
+        try:
+            # Linux's id for a thread's CPU clock. pthread_getcpuclockid can crash on a thread that has ended.
+            times[thread.ident] = clock_gettime(~(thread.native_id or 0) << 3 | 6)
+        except OSError:
+            continue
+    return times

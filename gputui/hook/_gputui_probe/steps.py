@@ -1,0 +1,179 @@
+"""Counts a job's steps.
+
+In training, a step ends when an optimizer steps that has already stepped since the last one ended. So a GAN's two
+optimizers make one step, and so do all the batches whose gradients are accumulated. With no optimizer, a step is one
+call of the outermost model.
+"""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from collections import deque
+from time import monotonic
+from types import CodeType, FrameType
+from typing import Any, Callable
+
+from . import get_ident, guard, interpreter
+from .allocator import is_capturing, is_in_backward
+from .interpreter import MONITORING
+from .tasks import BETWEEN_STEPS, NOT_NOW, TASKS, module_call
+
+AVERAGED_OVER = 10.0
+MOST_FRAMES_BETWEEN_OPTIMIZERS = 8
+
+
+class Steps:
+    def __init__(self, torch: Any, on_first_step: Callable[[], None]) -> None:
+        self._torch = torch
+        self._on_first_step = on_first_step
+        self._model_call: tuple[CodeType, int] | None = None
+        self._model_tool: int | None = None
+        self.reset()
+        sys.modules["torch.optim.optimizer"].register_optimizer_step_post_hook(self._after_optimizer)
+
+    def reset(self) -> None:
+        self._forget_model()
+        self.optimizers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self.trains = False
+        self.thread: int | None = None  # the one that can be met between steps
+        self._stepped: set[int] = set()
+        self._restart()
+
+    def _restart(self) -> None:
+        self._last = (0, 0.0)
+        self._history: deque[tuple[int, float]] = deque()
+
+    def _count(self) -> None:
+        self._last = (self._last[0] + 1, monotonic())
+        if not self._history:
+            self._history.append(self._last)
+        self.thread = None if is_in_backward(self._torch) else get_ident()
+        if TASKS.waiting and self.thread:
+            TASKS.serve(BETWEEN_STEPS)
+
+    def _after_optimizer(self, optimizer: Any, _arguments: object, _keywords: object) -> None:
+        # Dynamo traces this when it compiles a step. It takes the test for a constant, and compiles nothing of ours.
+        if _is_being_traced(self._torch):
+            return
+        try:
+            self._note(optimizer, sys._getframe(1))
+        except Exception as error:
+            guard.swallow(error)
+
+    def _note(self, optimizer: Any, step: FrameType) -> None:
+        if not self.trains:
+            self.trains = True
+            self._forget_model()
+            self._restart()
+            self._on_first_step()
+        key = id(optimizer)
+        if key not in self.optimizers:
+            self.optimizers[key] = optimizer
+        if is_capturing(self._torch):
+            self._restart()  # the graph's replays will be steps that we cannot see
+        elif not _is_nested(step):
+            ends_a_step = key in self._stepped or not self._last[0]
+            if ends_a_step:
+                self._stepped.clear()
+            self._stepped.add(key)
+            if ends_a_step:
+                self._count()
+
+    def wants_a_model(self) -> bool:
+        """Before Python 3.12, calls cannot be counted without slowing the job or changing its model."""
+        if self.trains or MONITORING is None:
+            return False
+        return self._model_call is None or monotonic() - self._last[1] > max(3 * (self.step_time() or 0), 2)
+
+    def find_model(self) -> object:
+        """Called inside a module. From here on, it counts the calls at the place that called the outermost one."""
+        outermost, frame = None, sys._getframe().f_back
+        while frame is not None:
+            if frame.f_code is module_call():
+                outermost = frame
+            frame = frame.f_back
+        caller = outermost.f_back if outermost else None
+        if outermost is None or caller is None or caller.f_code.co_filename.startswith(guard.torch_folder()):
+            return None
+        model = outermost.f_locals["self"]
+        if next(model.parameters(), None) is None:  # losses and image transforms are modules too
+            return NOT_NOW
+        if self._model_call != (caller.f_code, caller.f_lasti) and not self._is_training(model) and not self.trains:
+            self._forget_model()
+            self._restart()
+            self._watch(caller.f_code, caller.f_lasti)
+        return None
+
+    def _is_training(self, model: Any) -> bool:
+        return bool(model.training and self._torch.is_grad_enabled())
+
+    def _watch(self, code: CodeType, offset: int) -> None:
+        TASKS.stop_listening()  # which frees its tool
+        self._model_tool = interpreter.take_tool()
+        if self._model_tool is not None:
+            self._model_call = (code, offset)
+            MONITORING.register_callback(self._model_tool, MONITORING.events.CALL, self._before_call)
+            MONITORING.set_local_events(self._model_tool, code, MONITORING.events.CALL)
+            self._count()
+
+    def _before_call(self, _code: CodeType, offset: int, _callee: object, _argument: object) -> object:
+        if self._model_call is None or offset != self._model_call[1]:
+            return MONITORING.DISABLE
+        try:
+            if not is_capturing(self._torch):
+                self._count()
+        except Exception as error:
+            guard.swallow(error)
+        return None
+
+    def _forget_model(self) -> None:
+        call, self._model_call = self._model_call, None
+        if call is not None:
+            MONITORING.set_local_events(self._model_tool, call[0], 0)
+            MONITORING.free_tool_id(self._model_tool)
+
+    @property
+    def count(self) -> int:
+        return self._last[0]
+
+    def take_note(self) -> None:
+        """Called at each tick of the probe, so that a step itself has less to do."""
+        history, last = self._history, self._last
+        if history and history[-1] != last:
+            history.append(last)
+        while len(history) > 2 and last[1] - history[1][1] >= AVERAGED_OVER:
+            history.popleft()
+
+    def step_time(self) -> float | None:
+        """The mean, since a host that runs ahead of its GPU takes several quick steps and then a slow one."""
+        history, (count, time) = self._history, self._last
+        if not history or count <= history[0][0]:
+            return None
+        return (time - history[0][1]) / (count - history[0][0])
+
+    def since_last(self) -> float:
+        return monotonic() - self._last[1]
+
+    def are_steady(self) -> bool:
+        """Whether the next step can be waited for."""
+        step_time = self.step_time()
+        return step_time is not None and self.thread is not None and self.since_last() < 2 * step_time + 1
+
+
+def _is_being_traced(torch: Any) -> bool:
+    if hasattr(torch.compiler, "is_dynamo_compiling"):
+        return torch.compiler.is_dynamo_compiling()  # type: ignore[no-any-return]
+    return torch._utils.is_compiling()  # type: ignore[no-any-return]
+
+
+def _is_nested(step: FrameType) -> bool:
+    """An optimizer that wraps or extends another calls that one's step from its own."""
+    frame = step.f_back
+    for _ in range(MOST_FRAMES_BETWEEN_OPTIMIZERS):
+        if frame is None:
+            return False
+        if frame.f_code is step.f_code:
+            return True
+        frame = frame.f_back
+    return False

@@ -1,0 +1,128 @@
+"""Runs calls on the job's own threads. Only they may call torch.
+
+A thread of ours would hold the GIL while it waits for a lock of torch's, whose holder may be waiting for the GIL.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, Callable
+
+from . import allocate_lock, get_ident, guard, interpreter
+from .interpreter import MONITORING
+
+# Where a thread is when it takes a task. A task is also taken at any of the later ones.
+ANYWHERE, IN_A_MODULE, BETWEEN_STEPS = range(3)
+# A call returns this to be tried again.
+NOT_NOW = object()
+
+
+class Task:
+    def __init__(self, call: Callable[[], Any], where: int = ANYWHERE, thread: int | None = None) -> None:
+        self.call, self.where, self.thread = call, where, thread
+        self.result: Any = None
+        self.error: str | None = None
+        self.done = False
+        self.finished = allocate_lock()
+        self.finished.acquire()
+
+
+class Tasks:
+    def __init__(self) -> None:
+        self.waiting: list[Task] = []
+        self._main_thread_asked = False
+        self._serving: set[int] = set()
+        self._tool: int | None = None
+
+    def submit(self, task: Task) -> Task:
+        self.waiting.append(task)
+        self.ask_main_thread()
+        return task
+
+    def cancel(self, task: Task) -> bool:
+        """False if a thread has already taken it."""
+        try:
+            self.waiting.remove(task)
+        except ValueError:
+            return False
+        return True
+
+    def serve(self, where: int) -> None:
+        thread = get_ident()
+        if thread in self._serving:  # the main thread's call can come in the middle of another
+            return
+        try:
+            self._serving.add(thread)
+            for task in tuple(self.waiting):
+                if task.where <= where and task.thread in (None, thread) and self.cancel(task):
+                    self._run(task)
+        finally:
+            self._serving.discard(thread)
+
+    def _run(self, task: Task) -> None:
+        task.result, task.error = None, "A signal interrupted the probe. Try again."
+        try:
+            task.result = guard.without_dynamo(task.call)
+            task.error = None
+        except Exception as error:
+            task.error = guard.swallow(error)
+        finally:
+            if task.result is NOT_NOW:
+                self.waiting.append(task)
+            else:
+                task.done = True
+                task.finished.release()
+
+    def ask_main_thread(self) -> None:
+        if not self._main_thread_asked and any(task.where == ANYWHERE for task in tuple(self.waiting)):
+            self._main_thread_asked = True
+            if not interpreter.call_on_main_thread(self):
+                self._main_thread_asked = False
+
+    def __bool__(self) -> bool:
+        """The main thread's answer to `ask_main_thread`."""
+        self._main_thread_asked = False
+        self.serve(ANYWHERE)
+        return False
+
+    def listen(self, every_line: bool = False) -> None:
+        """Until `stop_listening`, other threads take tasks too: when they call a module, or at any line."""
+        modules = sys.modules["torch.nn.modules.module"]
+        if MONITORING is None:
+            # Compiled code is guarded on there being no such hook. Every torch.compile() imports this module.
+            if "torch._dynamo.repro.after_dynamo" not in sys.modules:
+                modules._global_forward_pre_hooks[__package__] = self._in_a_module
+            return
+        if self._tool is None:
+            self._tool = interpreter.take_tool()
+        if self._tool is not None:
+            events = MONITORING.events
+            MONITORING.register_callback(self._tool, events.PY_START, self._in_a_module)
+            MONITORING.register_callback(self._tool, events.LINE, self._at_a_line)
+            MONITORING.set_local_events(self._tool, module_call(), events.PY_START)
+            MONITORING.set_events(self._tool, events.LINE if every_line else 0)
+
+    def stop_listening(self) -> None:
+        if MONITORING is None:
+            sys.modules["torch.nn.modules.module"]._global_forward_pre_hooks.pop(__package__, None)
+        elif self._tool is not None:
+            tool, self._tool = self._tool, None
+            MONITORING.set_events(tool, 0)
+            MONITORING.set_local_events(tool, module_call(), 0)
+            MONITORING.free_tool_id(tool)
+
+    def _in_a_module(self, *_: object) -> None:
+        if self.waiting:
+            self.serve(IN_A_MODULE)
+
+    def _at_a_line(self, *_: object) -> None:
+        if self.waiting and self.waiting[-1].thread == get_ident():
+            self.serve(ANYWHERE)
+
+
+def module_call() -> Any:
+    """The code that every call of a torch module starts with."""
+    return sys.modules["torch.nn.modules.module"].Module._wrapped_call_impl.__code__
+
+
+TASKS = Tasks()

@@ -1,0 +1,268 @@
+"""A stretch of the job's run: a mark, with a CUDA event, wherever it goes from one place to another."""
+
+from __future__ import annotations
+
+import sys
+from array import array
+from bisect import bisect_right
+from functools import partial
+from time import perf_counter
+from types import CodeType, FrameType
+from typing import Any
+
+from . import get_ident, guard, operations
+from .allocator import is_capturing
+from .events import LARGEST_POOLED_STREAM, Events
+from .places import LAYER, MODEL, OWN, Place, Places
+from .tasks import NOT_NOW
+from .tracing import BACKWARD, Listener, new_tracer
+
+# What begins at a mark.
+LINE, REST_OF_LINE, BACKWARD_NODE, LAYER_CALL, PROBE_WORK, STEP, END = range(7)
+NOTHING = -1
+NOWHERE: Place = (None, None)
+
+MOST_MARKS = 100_000
+MOST_NODES = 50_000
+# In less time than this a line cannot have launched a kernel, so it needs no event of its own.
+QUICK = 2e-6
+# After so many quick lines in a row the thread is in a loop of plain Python, which marks would slow many times over.
+QUICK_BEFORE_MUTING = 64
+
+
+class Timeline(Listener):
+    kinds = (OWN, MODEL, LAYER, BACKWARD)
+
+    def __init__(self, places: Places, known: dict[Any, int], events: Events | None, device: int) -> None:
+        """`known` numbers the operations."""
+        self._torch = torch = sys.modules["torch"]
+        self._places, self._operations, self._events, self._device = places, known, events, device
+        self._sequence_number = torch._C._autograd._get_sequence_nr
+        self._graph_task = torch._C._current_graph_task_id
+        if events is not None:
+            self._current_stream = torch._C._cuda_getCurrentRawStream
+        # For each mark: its kind, place and operation; when the probe was entered, recorded its event, and was left;
+        # the tracer's other calls so far; and the events that end the last mark's work and begin this one's.
+        self.marks = array("d")
+        self.count = 0
+        self.tracer = new_tracer(self)
+        self.error: str | None = None
+        self.started = self.ended = 0.0
+        self.deadline = float("inf")
+        self.stack: list[tuple[str, str]] = []
+        self.stream: int | None = None
+        self.pooled_streams: set[int | None] = set()
+        self.last_events: dict[int, int] = {}  # by stream
+        self.backward_is_whole = False
+        self._thread = 0
+        self._place = self._node_place = NOWHERE
+        self._event = NOTHING
+        self._left = 0.0
+        self._quick = 0
+        self._made: dict[int, tuple[list[int], list[Place]]] = {}  # by thread, where autograd nodes were made
+        self._passes: list[tuple[Place, list[Any]]] = []  # the running backward passes: their callers and hooks
+
+    def start(self, at_a_step: bool) -> object:
+        if is_capturing(self._torch) or self._graph_task() != -1:
+            return NOT_NOW
+        self._thread = get_ident()
+        self.tracer.start()
+        frame: FrameType | None = sys._getframe()
+        self._place = self._place_of(frame)
+        while frame is not None:
+            if self.tracer.kind_of(frame.f_code) in (OWN, MODEL):
+                self.stack.insert(0, (frame.f_code.co_filename, frame.f_code.co_name))
+            frame = frame.f_back
+        self.started = perf_counter()
+        self._mark(STEP if at_a_step else REST_OF_LINE, self._place, self.started)
+        return None
+
+    def step(self) -> None:
+        if not self.ended:
+            self._mark(STEP, self._place, perf_counter())
+
+    def end(self) -> None:
+        """On the traced thread."""
+        if not self.ended:
+            self._mark(END, self._place, perf_counter())
+            self.stop()
+
+    def stop(self) -> None:
+        """On any thread. Hooks that are still on a graph do nothing from here on."""
+        self.ended = self.ended or perf_counter()
+        self.tracer.stop()
+
+    def fail(self, message: str) -> None:
+        self.error = message
+        self.stop()
+
+    def _is_ours(self) -> bool:
+        """The traced thread, or the one that runs its backward pass."""
+        if self.ended or not self.started:
+            return False
+        return get_ident() == self._thread or (bool(self._passes) and self._graph_task() != -1)
+
+    def line(self, code: CodeType, number: int, kind: int) -> bool:
+        entered = perf_counter()
+        if not self._is_ours():
+            return False
+        line = (code.co_filename, code.co_name, number)
+        self._mark(LINE, (line, None) if kind == OWN else (self._place[0], line), entered)
+        return self._quick > QUICK_BEFORE_MUTING
+
+    def enter(self, frame: FrameType, kind: int) -> None:
+        entered = perf_counter()
+        if not self._is_ours():
+            return
+        if kind == BACKWARD:
+            self._begin_backward(frame, entered)
+        elif self._times_layers():
+            self._mark(LAYER_CALL, self._place, entered, self._number(operations.of_layer(frame, self._torch)))
+
+    def leave(self, frame: FrameType, kind: int) -> bool:
+        entered = perf_counter()
+        if not self._is_ours():
+            return False
+        if kind == BACKWARD:
+            self._end_backward(entered)
+        elif kind != LAYER:
+            self._mark(REST_OF_LINE, self._place_of(frame.f_back), entered)
+            return self._quick > QUICK_BEFORE_MUTING
+        elif self._times_layers():
+            self._mark(REST_OF_LINE, self._place, entered)
+        return False
+
+    def _times_layers(self) -> bool:
+        """With gradients, the graph tells of the operations."""
+        return not self._torch.is_grad_enabled() and not self._torch._C._len_torch_dispatch_stack()
+
+    def _number(self, operation: operations.Operation) -> int:
+        return self._operations.setdefault(operation, len(self._operations))
+
+    def _place_of(self, frame: FrameType | None) -> Place:
+        model = None
+        while frame is not None:
+            code = frame.f_code
+            kind = self.tracer.kind_of(code)
+            if kind == OWN:
+                return (code.co_filename, code.co_name, frame.f_lineno), model
+            if kind == BACKWARD:
+                break
+            if kind == MODEL and model is None:
+                model = (code.co_filename, code.co_name, frame.f_lineno)
+            frame = frame.f_back
+        if not self._passes:
+            return None, model
+        return self._node_place[0], model or self._node_place[1]
+
+    def _mark(self, kind: int, place: Place, entered: float, operation: int = NOTHING) -> None:
+        took = entered - self._left
+        if took < QUICK:
+            self._quick += 1
+        elif self._quick:
+            if self._quick > QUICK_BEFORE_MUTING:
+                self.tracer.unmute()
+            self._quick = 0
+        recorded = entered
+        ending = self._event
+        if self._events is not None and (took >= QUICK or kind >= STEP):
+            recorded = perf_counter()
+            ending = self._record(self._events)
+        if kind != BACKWARD_NODE:
+            self._note_sequence(place)
+        self._place = place
+        self.count += 1
+        number = self._places.number(place)
+        self._left = left = perf_counter()
+        self.marks.extend((kind, number, operation, entered, recorded, left, self.tracer.calls, ending, self._event))
+        if kind != END and (self.count > MOST_MARKS or left > self.deadline):
+            self.stop()
+
+    def _record(self, events: Events) -> int:
+        """Returns the event that ends the last mark's work, which is another only if the stream has changed."""
+        stream, before = self._current_stream(self._device), self.stream
+        ending = NOTHING
+        if stream != before:
+            if self._torch._C._cuda_getCurrentStream(self._device)[0] < LARGEST_POOLED_STREAM:
+                self.pooled_streams.add(stream)
+            if before is not None and before in self.pooled_streams and not events.is_capturing(before):
+                ending = self.last_events[before] = events.record(before)
+            self.stream = stream
+        # The default stream cannot be captured.
+        if stream and events.is_capturing(stream):
+            self._event = NOTHING
+        else:
+            self._event = self.last_events[stream] = events.record(stream)
+        return self._event if stream == before else ending
+
+    def _note_sequence(self, place: Place) -> None:
+        numbers, places = self._made.get(get_ident()) or self._made.setdefault(get_ident(), ([], []))
+        number = self._sequence_number()
+        if numbers and numbers[-1] == number:
+            places[-1] = place
+        else:
+            numbers.append(number)
+            places.append(place)
+
+    def _begin_backward(self, frame: FrameType, entered: float) -> None:
+        place = self._node_place = self._place
+        hooks: list[Any] = []
+        self._passes.append((place, hooks))
+        # A compiler that traces the backward pass would trace our hooks too.
+        compiler = sys.modules.get("torch._dynamo.compiled_autograd")
+        if getattr(compiler, "compiled_autograd_enabled", False) or self._torch._C._len_torch_dispatch_stack():
+            self.backward_is_whole = True
+            return
+        self._mark(PROBE_WORK, place, entered)
+        given = frame.f_locals[frame.f_code.co_varnames[0]]
+        tensors = given if isinstance(given, (tuple, list)) else [given]
+        with self._torch._C.DisableTorchFunction():
+            self._hook_graph([getattr(tensor, "grad_fn", None) for tensor in tensors], place, hooks)
+        self._mark(REST_OF_LINE, place, perf_counter())
+
+    def _hook_graph(self, roots: list[Any], caller: Place, hooks: list[Any]) -> None:
+        numbers, places = self._made[get_ident()]
+        nodes = [node for node in roots if node is not None]
+        seen = set(nodes)
+        first = [caller]
+        for node in nodes:
+            inputs = node.next_functions
+            # Leaves outlive the graph, and DDP hooks them. A node from before the timeline has no line.
+            at = bisect_right(numbers, node._sequence_nr()) - 1 if inputs else -1
+            if at < 0 or len(hooks) >= MOST_NODES:
+                continue
+            operation = self._number(operations.of_node(node, inputs))
+            hooks.append(node.register_prehook(partial(self._before_node, places[at], operation, first)))
+            for source, _ in inputs:
+                if source is not None and source not in seen:
+                    seen.add(source)
+                    nodes.append(source)
+
+    def _before_node(self, place: Place, operation: int, first: list[Place], _gradients: object) -> None:
+        entered = perf_counter()
+        if self.ended:
+            return
+        try:
+            if first:
+                # What follows the last node, such as DDP's wait for its peers, belongs to the call of backward.
+                engine = self._torch.autograd.Variable._execution_engine
+                engine.queue_callback(partial(self._after_nodes, first.pop()))
+            self._node_place = place
+            self._mark(BACKWARD_NODE, place, entered, operation)
+        except Exception as error:
+            self.fail(guard.swallow(error))
+
+    def _after_nodes(self, caller: Place) -> None:
+        try:
+            if not self.ended:
+                self._mark(REST_OF_LINE, caller, perf_counter())
+        except Exception as error:
+            self.fail(guard.swallow(error))
+
+    def _end_backward(self, entered: float) -> None:
+        if self._passes:
+            caller, hooks = self._passes.pop()
+            for hook in hooks:  # the job may keep the graph
+                hook.remove()
+            self._node_place = caller
+            self._mark(REST_OF_LINE, caller, entered)

@@ -1,0 +1,226 @@
+"""Tells a listener of each line that runs in the user's code and in libraries' models."""
+
+from __future__ import annotations
+
+import sys
+from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
+from types import CodeType, FrameType
+from typing import Any
+
+from . import guard, interpreter, places
+from .guard import Refusal
+from .interpreter import MONITORING, TRACE_CALL, TRACE_LINE, TRACE_RETURN
+from .places import LAYER, MODEL, OTHER, OWN
+
+BACKWARD = LAYER + 1  # torch.autograd's backward() and grad()
+RESUMABLE = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR
+
+
+class Listener:
+    """Its methods are called on whichever thread runs the code."""
+
+    kinds: tuple[int, ...] = ()  # of the code that it wants to hear of
+
+    def line(self, code: CodeType, number: int, kind: int) -> bool:
+        """True to hear no more of this line until `Tracer.unmute`."""
+        return True
+
+    def enter(self, frame: FrameType, kind: int) -> None:
+        """A layer or a backward pass begins."""
+
+    def leave(self, frame: FrameType, kind: int) -> bool:
+        return False
+
+    def fail(self, message: str) -> None:
+        pass
+
+
+class Tracer:
+    current: Tracer | None = None
+
+    def __init__(self, listener: Listener) -> None:
+        self.listener = listener
+        self.stopped = False
+        self.calls = 0  # that the listener did not hear of, and that cost time all the same
+        self._files: dict[str, int] = {}
+        autograd = sys.modules["torch.autograd"]
+        self.backward_codes = (autograd.backward.__code__, autograd.grad.__code__)
+
+    def kind_of(self, code: CodeType) -> int:
+        kind = self._files.get(code.co_filename)
+        if kind is None:
+            kind = places.kind_of(code.co_filename)
+            if code.co_filename == self.backward_codes[0].co_filename:
+                kind = BACKWARD
+            if kind not in self.listener.kinds:
+                kind = OTHER
+            self._files[code.co_filename] = kind
+        if kind == LAYER and code.co_name != "forward":
+            return OTHER
+        if kind == BACKWARD and code not in self.backward_codes:
+            return OTHER
+        return kind
+
+    def start(self) -> None:
+        """On the thread that is to be traced."""
+        raise NotImplementedError
+
+    def unmute(self) -> None:
+        raise NotImplementedError
+
+    def stop(self) -> None:
+        """On any thread."""
+        self.stopped = True
+
+    def _give_up(self, error: Exception) -> None:
+        self.listener.fail(guard.swallow(error))
+        self.stop()
+
+
+class MonitoringTracer(Tracer):
+    """Code that we do not watch runs at full speed, and other tools are not disturbed."""
+
+    def start(self) -> None:
+        tool = interpreter.take_tool()
+        if tool is None:
+            raise Refusal("Other tools in the job have taken all of Python's monitoring, and are left alone.")
+        self._tools = [tool]
+        self._watched: dict[int, tuple[CodeType, int]] = {}
+        self._muted: list[CodeType] = []
+        Tracer.current = self
+        events = MONITORING.events
+        for event in (events.PY_START, events.PY_RESUME):
+            MONITORING.register_callback(tool, event, self._on_start)
+        for event in (events.PY_RETURN, events.PY_YIELD):
+            MONITORING.register_callback(tool, event, self._on_return)
+        MONITORING.register_callback(tool, events.LINE, self._on_line)
+        MONITORING.set_events(tool, events.PY_START | events.PY_RESUME)
+        frame: FrameType | None = sys._getframe()
+        while frame is not None:
+            self._watch(frame.f_code)
+            frame = frame.f_back
+
+    def _watch(self, code: CodeType) -> int:
+        kind = self.kind_of(code)
+        if kind != OTHER:
+            self._watched[id(code)] = (code, kind)
+            self._set_events(code, kind)
+        return kind
+
+    def _set_events(self, code: CodeType, kind: int) -> None:
+        events = MONITORING.events
+        wanted = events.PY_RETURN | events.PY_YIELD
+        if kind in (OWN, MODEL):
+            wanted |= events.LINE
+        for tool in self._tools:
+            MONITORING.set_local_events(tool, code, wanted)
+
+    def _on_start(self, code: CodeType, _offset: int) -> object:
+        try:
+            known = self._watched.get(id(code))
+            kind = known[1] if known else self._watch(code)
+            # What is disabled can stay so for the next tracer, whose listener may want more.
+            if kind == OTHER and _is_never_watched(code, self.backward_codes):
+                return MONITORING.DISABLE
+            if kind >= LAYER:
+                self.listener.enter(sys._getframe(1), kind)
+        except Exception as error:
+            self._give_up(error)
+        return None
+
+    def _on_line(self, code: CodeType, number: int) -> object:
+        try:
+            if self.listener.line(code, number, self._watched[id(code)][1]):
+                self._muted.append(code)
+                return MONITORING.DISABLE
+        except Exception as error:
+            self._give_up(error)
+        return None
+
+    def _on_return(self, code: CodeType, _offset: int, _value: object) -> object:
+        try:
+            if self.listener.leave(sys._getframe(1), self._watched[id(code)][1]):
+                self._muted.append(code)
+                return MONITORING.DISABLE
+        except Exception as error:
+            self._give_up(error)
+        return None
+
+    def unmute(self) -> None:
+        """Not with `restart_events`, which would also undo what a coverage tool has disabled."""
+        muted, self._muted = self._muted, []
+        for code in {id(code): code for code in muted}.values():
+            for tool in self._tools:
+                MONITORING.set_local_events(tool, code, 0)
+            self._set_events(*self._watched[id(code)])
+
+    def stop(self) -> None:
+        self.stopped = True
+        tools, self._tools = getattr(self, "_tools", []), []
+        for tool in tools:
+            MONITORING.set_events(tool, 0)
+            for code, _ in list(self._watched.values()):
+                MONITORING.set_local_events(tool, code, 0)
+            MONITORING.free_tool_id(tool)
+
+
+def _is_never_watched(code: CodeType, backward_codes: tuple[CodeType, ...]) -> bool:
+    kind = places.kind_of(code.co_filename)
+    return code not in backward_codes and (kind == OTHER or (kind == LAYER and code.co_name != "forward"))
+
+
+class TraceFunction(Tracer):
+    """Before Python 3.12. It sees one thread, and is called for every function there."""
+
+    def start(self) -> None:
+        if sys.gettrace() is not None and not isinstance(sys.gettrace(), TraceFunction):
+            raise Refusal("A debugger or a coverage tool is tracing the job. Before Python 3.12 only one tool can.")
+        self._muted: set[tuple[int, int]] = set()
+        Tracer.current = self
+        interpreter.trace_this_thread(self)
+
+    def __delitem__(self, arguments: slice) -> None:
+        if self.stopped:
+            self._leave_thread()
+            return
+        try:
+            frame = sys._getframe(1)
+            code, event = frame.f_code, arguments.stop & 0xFF
+            if self._files.get(code.co_filename) == OTHER:
+                self.calls += 1
+                if event == TRACE_CALL and not code.co_flags & RESUMABLE:
+                    frame.f_trace_lines = False
+                return
+            kind = self.kind_of(code)
+            if event == TRACE_LINE and OWN <= kind <= MODEL:
+                if self._muted and (id(code), frame.f_lineno) in self._muted:
+                    self.calls += 1
+                elif self.listener.line(code, frame.f_lineno, kind):
+                    self._muted.add((id(code), frame.f_lineno))
+            elif event == TRACE_CALL and kind >= LAYER:
+                self.listener.enter(frame, kind)
+            elif event == TRACE_RETURN and kind != OTHER and (id(code), -1) not in self._muted:
+                if self.listener.leave(frame, kind):
+                    self._muted.add((id(code), -1))
+            else:
+                self.calls += 1
+        except Exception as error:
+            self._give_up(error)
+
+    def __call__(self, *_: Any) -> None:
+        """Reached if the job saves `sys.gettrace()` and later sets it again."""
+        self._leave_thread()
+
+    def _leave_thread(self) -> None:
+        sys.settrace(None)
+        frame: FrameType | None = sys._getframe()
+        while frame is not None:
+            frame.f_trace_lines = True
+            frame = frame.f_back
+
+    def unmute(self) -> None:
+        self._muted = set()
+
+
+def new_tracer(listener: Listener) -> Tracer:
+    return TraceFunction(listener) if MONITORING is None else MonitoringTracer(listener)
