@@ -7,10 +7,22 @@ from functools import cache
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
+from gputui import limits
 from gputui.errors import Failure
 
 T = TypeVar("T")
 Key = TypeVar("Key", bound=Hashable)
+
+
+class NoThread(Failure):
+    """A resource limit allows no further thread, for now."""
+
+
+def _start_thread(target: Callable[[], object], name: str | None = None) -> None:
+    try:
+        threading.Thread(target=target, name=name, daemon=True).start()
+    except (RuntimeError, MemoryError):
+        raise NoThread(limits.no_thread()) from None
 
 
 class Task(Generic[T]):
@@ -24,7 +36,8 @@ class Task(Generic[T]):
         try:
             self._value = self._call()
         except Exception as error:
-            self._error = error
+            cause = limits.explain(error)
+            self._error = Failure(cause) if cause else error
         self._done.set()
 
     @property
@@ -44,8 +57,16 @@ class Task(Generic[T]):
 
 def start(call: Callable[[], T]) -> Task[T]:
     task = Task(call)
-    threading.Thread(target=task.run, daemon=True).start()
+    _start_thread(task.run)
     return task
+
+
+def try_start(call: Callable[[], T]) -> Task[T] | None:
+    """For work that recurs, and so can wait for a moment when a thread is to be had."""
+    try:
+        return start(call)
+    except NoThread:
+        return None
 
 
 class Worker:
@@ -53,7 +74,7 @@ class Worker:
 
     def __init__(self, name: str) -> None:
         self._tasks: SimpleQueue[Task[Any] | None] = SimpleQueue()
-        threading.Thread(target=self._serve, name=name, daemon=True).start()
+        _start_thread(self._serve, name)
 
     def submit(self, call: Callable[[], T]) -> Task[T]:
         task = Task(call)
@@ -85,8 +106,8 @@ class Lookups(Generic[Key, T]):
             del self._answers[key]
         due = {*renew, *(key for key in wanted if key not in self._answers)} - self._asking
         if due and len(self._asking) < self.MOST_STUCK:
-            task = start(lambda: self._fill([key for key in wanted if key in due]))
-            if task.wait(timeout):
+            task = try_start(lambda: self._fill([key for key in wanted if key in due]))
+            if task and task.wait(timeout):
                 task.result()
         return self._answers.copy()
 
@@ -110,8 +131,9 @@ def gather(calls: Sequence[Callable[[], T]], timeout: float, at_once: int) -> li
             if time.monotonic() < end:
                 task.run()
 
-    for _ in range(min(at_once, len(tasks))):
-        start(work)
+    workers = [try_start(work) for _ in range(min(at_once, len(tasks)))]
+    if tasks and not any(workers):
+        return [NoThread(limits.no_thread()) for _ in tasks]
     results: list[T | Failure] = []
     for task in tasks:
         try:
@@ -123,10 +145,10 @@ def gather(calls: Sequence[Callable[[], T]], timeout: float, at_once: int) -> li
 
 def once(make: Callable[[], T]) -> Callable[[], T]:
     """Unlike functools.cache, it never makes two when threads ask at the same time."""
-    cached, turn = cache(make), threading.Lock()
+    cached, lock = cache(make), threading.Lock()
 
     def get() -> T:
-        with turn:
+        with lock:
             return cached()
 
     return get

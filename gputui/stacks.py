@@ -72,6 +72,7 @@ class ThreadSamples:
     worker: bool = False  # in a descendant of the process asked for
     cpu: float | None = None  # 100 is one core
     stacks: tuple[Stack, ...] = ()
+    weight: int = 1  # each sample is counted this often, to make up for a lower rate than another process's
 
 
 @dataclass(frozen=True, slots=True)

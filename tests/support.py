@@ -41,6 +41,11 @@ def need_root():
         lacking("root")
 
 
+def other_pythons():
+    """Interpreters of other versions, for jobs to run under."""
+    return [path for path in os.environ.get("GPUTUI_TEST_PYTHONS", "").split(":") if path]
+
+
 def as_user(uid=NOBODY):
     """A command prefix. The user may read any file, since the interpreter may be in root's home, and no more."""
     need_root()

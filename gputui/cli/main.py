@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from gputui import limits
 from gputui.cli import output
 from gputui.cli.arguments import parse
 from gputui.errors import Failure
@@ -15,6 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     output.prepare()
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # or NumPy starts a thread for each core. Jobs get the original
     try:
+        limits.fit_address_space()
         arguments = parse(sys.argv[1:] if argv is None else argv)
         status: int = importlib.import_module(f"gputui.cli.{arguments.command}").run(arguments)
         sys.stdout.flush()
@@ -28,3 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Python would complain once more when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
+    except Exception as error:
+        if cause := limits.explain(error):
+            output.tell(cause)
+            return 1
+        raise

@@ -18,7 +18,7 @@ from gputui.sources.local import LocalSource
 from gputui.state.tally import Tally
 
 WINDOW = 1.0
-SHORTEST_WINDOW = 0.2
+SHORTEST_WINDOW, LONGEST_WINDOW = 0.2, 5.0
 RETRY_AFTER = 0.05
 
 
@@ -60,15 +60,21 @@ def _sample(
 ) -> Tally:
     tally, failure = Tally(), Failure(f"Process {pid} ran no Python code while it was sampled.")
     end = time.monotonic() + (seconds or float("inf"))
+    overhead = 0.0  # of a window: what py-spy takes to attach and to end, which grows with the process's threads
     with closing(LocalSource()) as source, output.progress(quiet=job is not None) as show:
         target = Target.of(source.ask(FindProcess(source.host, pid)))
-        while not stop.is_set() and ((left := end - time.monotonic()) >= SHORTEST_WINDOW or not tally.seconds):
+        while not stop.is_set():
+            began = time.monotonic()
+            left = end - began - overhead
+            if left < SHORTEST_WINDOW and tally.seconds:
+                break
             goal = f" of {formats.duration(seconds)}" if seconds else ""
             show(f"{tally.samples()} samples in {formats.duration(tally.seconds)}{goal}; Ctrl-C ends and keeps them")
+            window = min(max(left, SHORTEST_WINDOW), max(WINDOW, 3 * overhead), LONGEST_WINDOW)
             try:
-                tally.add(
-                    source.ask(SampleStacks(source.host, target, min(max(left, SHORTEST_WINDOW), WINDOW), workers))
-                )
+                profile = source.ask(SampleStacks(source.host, target, window, workers))
+                tally.add(profile)
+                overhead = time.monotonic() - began - profile.seconds
             except Failure as error:
                 failure = error
                 # A command may still be on its way to Python, through a shell or a launcher.

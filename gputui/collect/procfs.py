@@ -102,6 +102,10 @@ def children(pid: int) -> list[int]:
     return [int(child) for found in lists for child in found.split()]
 
 
+def thread_ids(pid: int) -> list[int]:
+    return [int(name) for name in _listing(f"/proc/{pid}/task")]
+
+
 def threads(pid: int) -> dict[int, Stat]:
     stats = {name: parse_stat(read(f"/proc/{pid}/task/{name}/stat") or b"") for name in _listing(f"/proc/{pid}/task")}
     return {int(name): found for name, found in stats.items() if found}
@@ -119,6 +123,14 @@ def runs_python(pid: int) -> bool:
             return any(b"/libpython" in line for line in maps)
     except OSError:
         return False
+
+
+def mapped_files(pid: int) -> set[str]:
+    try:
+        with open(f"/proc/{pid}/maps", encoding="utf-8", errors="replace") as maps:
+            return {line[line.index("/") :].rstrip("\n") for line in maps if "/" in line}
+    except OSError:
+        return set()
 
 
 def open_files(pid: int) -> dict[str, str]:

@@ -3,11 +3,13 @@
 import os
 import re
 
+from gputui import limits
 from gputui.collect import procfs, targets
 from gputui.errors import Failure
 from gputui.requests import Target
 
 CAP_SYS_PTRACE = 19
+MOST_CALLS = MOST_THREADS = 4096  # past these py-spy takes the interpreter for garbage
 RUN_CURE = "Start the job as `gputui run -- python …` next time"
 CONTAINER_CURE = "`--cap-add SYS_PTRACE` for Docker, or SYS_PTRACE under securityContext.capabilities for Kubernetes"
 
@@ -42,7 +44,58 @@ def permission_refusal(pid: int, own: bool, scope: int, contained: bool) -> str:
     )
 
 
-def explain(target: Target, said: str) -> Failure:
+def too_slow(pid: int, said: str) -> Failure:
+    threads = procfs.threads(pid).values()
+    if any(thread.state == "D" for thread in threads):
+        return Failure(f"{said} The process may be stuck on a disk or the network; try again later.")
+    return Failure(f"{said} The machine may be overloaded, or the process's {len(threads)} threads too many to read.")
+
+
+def _libpython(pid: int) -> str:
+    """Its path as /proc gives it, which ends in " (deleted)" once the file has been removed or replaced."""
+    maps = procfs.mapped_files(pid)
+    return next((path for path in maps if os.path.basename(path).startswith("libpython")), "")
+
+
+def _unreadable(pid: int, stat: procfs.Stat, said: str) -> str:
+    library = _libpython(pid)
+    if library.endswith(" (deleted)") or (library and "Stale file" in said):
+        return (
+            f"{library.removesuffix(' (deleted)')} has been replaced or deleted since process {pid} started, as by an "
+            "upgrade, and py-spy needs the old file. Stacks can be read again once the job is restarted."
+        )
+    if re.search(r"python3\.\d+t\b", os.path.basename(library or procfs.link(f"/proc/{pid}/exe") or "")):
+        return f"Process {pid} runs a free-threaded Python, which py-spy cannot read. Use a regular CPython build."
+    if stat.threads > MOST_THREADS:
+        return f"Process {pid} has {stat.threads:,} threads, and py-spy reads at most {MOST_THREADS:,}."
+    if "recursion depth" in said:
+        return f"A stack of process {pid} is too deep: py-spy reads at most {MOST_CALLS:,} calls."
+    if "Failed to find a python interpreter" in said:  # it has recognised the version by then
+        return (
+            f"A stack of process {pid} is probably too deep, as in a runaway recursion: py-spy reads at most "
+            f"{MOST_CALLS:,} calls. It fails the same way on a Python that is just starting or ending."
+        )
+    if re.search("(?i)unsupported|version|free.?thread|interpreter", said):
+        return (
+            f"py-spy does not support the Python of process {pid}: it may be new, free-threaded, or still starting. "
+            f"Try `pip install --upgrade py-spy`, or a regular CPython build. py-spy said: {said}"
+        )
+    if re.search("(?i)temporarily unavailable|spawn thread", said):
+        return limits.no_thread()
+    return f"py-spy could not read process {pid}; try again. It said: {said}"
+
+
+def _native_refusal(pid: int) -> str | None:
+    if procfs.link(f"/proc/{pid}/ns/pid") != procfs.link("/proc/self/ns/pid"):
+        return f"Process {pid} is in a container, and py-spy reads native frames only from inside it."
+    if any(
+        path.endswith(" (deleted)") and re.search(r"\.so\b|/python[^/]*$", path) for path in procfs.mapped_files(pid)
+    ):
+        return f"The program or a library of process {pid} has been replaced, and native frames need the old file."
+    return None
+
+
+def explain(target: Target, said: str, native: bool = False) -> Failure:
     pid = target.pid
     try:
         targets.verify(target)
@@ -58,9 +111,6 @@ def explain(target: Target, said: str) -> Failure:
         return Failure(permission_refusal(pid, own, scope, not procfs.in_first_pid_namespace()))
     if not procfs.runs_python(pid):
         return Failure(f"Process {pid} ({stat.name}) is not a Python process. If it is a launcher, pick its child.")
-    if re.search("(?i)unsupported|version|free.?thread|interpreter", said):
-        return Failure(
-            f"py-spy does not support the Python of process {pid}: it may be new, free-threaded, or still starting. "
-            f"Try `pip install --upgrade py-spy`, or a regular CPython build. py-spy said: {said}"
-        )
-    return Failure(f"py-spy could not read process {pid}; try again. It said: {said}")
+    if native and "Failed to get stack traces" in said and (cause := _native_refusal(pid)):
+        return Failure(f"{cause} Dump it without native frames.")
+    return Failure(_unreadable(pid, stat, said))

@@ -1,40 +1,54 @@
 """Dumps and samples the stacks of local processes."""
 
-import os
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple
 
-from gputui import background
+from gputui import background, limits
 from gputui.collect import code, procfs, refusals, targets
 from gputui.collect.cores import Cores
 from gputui.collect.ranks import Family, Member, has_peers, rank_of
+from gputui.collect.thread_ids import kernel_ids
 from gputui.errors import Failure
 from gputui.masking import mask_variable
 from gputui.requests import Target
 from gputui.stacks import Call, Dump, Local, Profile, Stack, Thread, ThreadSamples
-from gputui.tools import pyspy
+from gputui.tools import command, pyspy
 from gputui.tools.pyspy import RawThread
-
-T = TypeVar("T")
 
 RATE = 100
 SIDE_RATE = 25  # for workers and for the GIL
-MOST_SAMPLED = 31
 DUMPS_AT_ONCE = 16
 ALL_DUMPS_DEADLINE = 45.0
 HOOK = ("/_gputui_probe/probe.py", "/hook/sitecustomize.py")  # where its thread starts, now and in the first release
+WINDOW_MARGIN = 30.0  # for py-spy to attach and to end
 
 
-def _checked(target: Target, read: Callable[[], T]) -> T:
+class Window(NamedTuple):
+    """One process's samples, with its threads under the ids that /proc has for them."""
+
+    target: Target
+    samples: pyspy.Samples
+    cpu: dict[int, float]  # by thread; 100 is one core
+
+    @property
+    def rate(self) -> float:
+        return self.samples.rounds / self.samples.seconds
+
+
+@contextmanager
+def _explained(target: Target, native: bool = False) -> Iterator[None]:
     targets.verify(target)
     try:
-        return read()
+        yield
     except pyspy.Refused as refusal:
-        raise refusals.explain(target, str(refusal)) from None
+        raise refusals.explain(target, str(refusal), native) from None
+    except command.TooSlow as failure:
+        raise refusals.too_slow(target.pid, str(failure)) from None
 
 
 def _is_main(pid: int, thread: RawThread) -> bool:
@@ -47,15 +61,19 @@ def _is_ours(thread: RawThread) -> bool:
 
 
 def _name(pid: int, thread: RawThread) -> str:
-    return thread.name or ("MainThread" if _is_main(pid, thread) else f"thread {thread.id or '?'}")
+    if thread.name:
+        return thread.name
+    if _is_main(pid, thread):
+        return "MainThread"
+    return f"thread {thread.id or thread.handle or '?'}"
 
 
 def dump_all(host: str, members: Sequence[Member], native: bool, with_locals: bool) -> tuple[Dump, ...]:
     pyspy.program()
     calls = [partial(_threads, member.target, native, with_locals) for member in members]
-    dumps = []
+    dumps, at_once = [], min(DUMPS_AT_ONCE, limits.profilers_at_once())
     for (target, rank, worker_of), found in zip(
-        members, background.gather(calls, ALL_DUMPS_DEADLINE, DUMPS_AT_ONCE), strict=True
+        members, background.gather(calls, ALL_DUMPS_DEADLINE, at_once), strict=True
     ):
         dump = Dump(host, target.pid, rank, worker_of)
         dumps.append(replace(dump, error=str(found)) if isinstance(found, Failure) else replace(dump, threads=found))
@@ -68,8 +86,9 @@ def _threads(target: Target, native: bool, with_locals: bool) -> tuple[Thread, .
         raise Failure(
             f"Process {pid} waits in the kernel, where a native dump would hang. Dump it without native frames."
         )
-    raw = [thread for thread in _checked(target, lambda: pyspy.dump(pid, native, with_locals)) if not _is_ours(thread)]
-    raw = [thread for thread in raw if thread.places or _is_main(pid, thread)]
+    with pyspy.slots.take(1), _explained(target, native):
+        raw = _identified(pid, pyspy.dump(pid, native, with_locals))
+    raw = [thread for thread in raw if not _is_ours(thread) and (thread.places or _is_main(pid, thread))]
     targets.verify(target)
     calls = code.describe(pid, target.start_ticks or 0, (place for thread in raw for place in thread.places))
     return tuple(
@@ -83,6 +102,16 @@ def _threads(target: Target, native: bool, with_locals: bool) -> tuple[Thread, .
     )
 
 
+def _identified(pid: int, threads: list[RawThread]) -> list[RawThread]:
+    """py-spy calls a thread active when it cannot find it in /proc, so those are looked up again."""
+    ids = kernel_ids(pid, threads)
+    if all(thread.id and thread.id == ids[thread] for thread in threads):
+        return threads
+    running = {thread_id for thread_id, stat in procfs.threads(pid).items() if stat.state == "R"}
+    found = (thread._replace(id=ids[thread]) for thread in threads)
+    return [thread._replace(active=thread.id in running if thread.id else thread.gil) for thread in found]
+
+
 def _with_locals(call: Call, found: Sequence[tuple[str, str]]) -> Call:
     return (
         replace(call, locals=tuple(Local(name, mask_variable(name, value)) for name, value in found)) if found else call
@@ -92,67 +121,106 @@ def _with_locals(call: Call, found: Sequence[tuple[str, str]]) -> Call:
 def sample(host: str, target: Target, seconds: float, workers: int) -> Profile:
     """With the busiest `workers` of its descendants, and then the target may be a launcher that is not Python."""
     targets.verify(target)
-    chosen, roots = [target], {target.pid}
-    if workers:
-        family = Family()
-        below = [family.target(pid) for pid in sorted(family.pythons_under(target.pid), key=family.idleness)][
-            : min(workers, MOST_SAMPLED)
-        ]
-        if below and not procfs.runs_python(target.pid):
-            chosen, roots = [], {below[0].pid}
-        chosen += below
-    first = chosen[0]
-    runs = [partial(_samples, found, seconds, RATE if found is first else SIDE_RATE) for found in chosen]
-    runs.append(partial(_samples, first, seconds, SIDE_RATE, gil_only=True))
-    cores = Cores(first.pid)
-    before, start = [procfs.thread_ticks(found.pid) for found in chosen], time.monotonic()
-    *results, holding_gil = background.gather(runs, seconds + 2 * pyspy.DEADLINE, len(runs))
-    elapsed, idle_cores = time.monotonic() - start, cores.idle()
-    if isinstance(results[0], Failure):
-        raise results[0]
+    first, *others = _choose(target, workers)
+    with pyspy.slots.take(len(others) + 2) as granted:
+        cores = Cores(first.pid)
+        runs = [partial(_window, first, seconds, RATE)]
+        runs += [partial(_window, other, seconds, SIDE_RATE) for other in others[: max(granted - 2, 0)]]
+        gil = background.try_start(partial(pyspy.gil_share, first.pid, seconds, SIDE_RATE)) if granted > 1 else None
+        main, *results = background.gather(runs, seconds + WINDOW_MARGIN, len(runs))
+        idle_cores = cores.idle()
+        if isinstance(main, Failure):
+            raise main
+        gil_share = _gil_share(gil, main)
 
+    windows = [main, *(result for result in results if not isinstance(result, Failure))]
+    fastest = min(max(window.rate for window in windows), RATE)
     calls: dict[Call, int] = {}
     threads: list[ThreadSamples] = []
-    for found, counts, ticks in zip(chosen, results, before, strict=True):
-        if not isinstance(counts, Failure):
-            # Workers are sampled less often, so each of their samples stands for several.
-            weight = 1 if found is first else RATE // SIDE_RATE
-            threads += _by_thread(found, counts, weight, _thread_cpu(found.pid, ticks, elapsed), calls, roots)
-    cpus = [thread.cpu for thread in threads if thread.pid == first.pid and thread.cpu is not None]
-    gil = None if isinstance(holding_gil, Failure) else min(100 * holding_gil.total() / (SIDE_RATE * seconds), 100)
-    ended = procfs.stat(first.pid) is None or elapsed < 0.9 * seconds
-    active = sum(cpus) if cpus and not ended else None
-    now = round(time.time(), 3)
-    about = (active, None if ended else gil, rank_of(first.pid), cores.count, idle_cores, has_peers(first.pid))
-    return Profile(host, now, first.pid, min(elapsed, seconds), tuple(calls), tuple(threads), *about)
+    for window in windows:
+        # A process that was read less often than another has samples that each stand for more time.
+        weight = max(round(fastest / window.rate), 1) if window.rate else 1
+        threads += _by_thread(window, weight, calls, worker=window is not main)
+    ended = main.samples.ended or procfs.stat(first.pid) is None
+    return Profile(
+        host,
+        round(time.time(), 3),
+        first.pid,
+        round(main.samples.seconds, 3),
+        tuple(calls),
+        tuple(threads),
+        active=None if ended else _active([thread for thread in threads if thread.pid == first.pid], main),
+        gil=None if ended else gil_share,
+        rank=rank_of(first.pid),
+        cores=cores.count,
+        idle_cores=idle_cores,
+        has_peers=has_peers(first.pid),
+    )
 
 
-def _samples(target: Target, seconds: float, rate: int, gil_only: bool = False) -> Counter[RawThread]:
-    def read() -> Counter[RawThread]:
-        try:
-            return pyspy.sample(target.pid, seconds, rate, gil_only)
-        except pyspy.Refused:  # its first look at a busy interpreter can fail, as a dump's can
-            return pyspy.sample(target.pid, seconds, rate, gil_only)
-
-    return _checked(target, read)
-
-
-def _thread_cpu(pid: int, before: dict[int, int], elapsed: float) -> dict[int, float]:
-    per_tick = 100 / os.sysconf("SC_CLK_TCK") / elapsed
-    after = procfs.thread_ticks(pid)
-    return {thread: round(min((ticks - before.get(thread, 0)) * per_tick, 100), 1) for thread, ticks in after.items()}
+def _choose(target: Target, workers: int) -> list[Target]:
+    if not workers:
+        return [target]
+    family = Family()
+    below = [family.target(pid) for pid in sorted(family.pythons_under(target.pid), key=family.idleness)[:workers]]
+    if below and not procfs.runs_python(target.pid):
+        return below
+    return [target, *below]
 
 
-def _by_thread(
-    target: Target,
-    counts: Counter[RawThread],
-    weight: int,
-    cpu: dict[int, float],
-    calls: dict[Call, int],
-    roots: set[int],
-) -> list[ThreadSamples]:
+def _gil_share(reading: background.Task[tuple[float, bool]] | None, main: Window) -> float | None:
+    if reading is None:
+        return None
+    try:
+        share, exact = reading.result(pyspy.DEADLINE)
+    except Failure:
+        return None
+    # The GIL is the cheaper one to read, so that py-spy has kept its rate if the other got that far.
+    return share if exact or main.rate >= SIDE_RATE else None
+
+
+def _active(threads: Sequence[ThreadSamples], window: Window) -> float | None:
+    """Unknown if a thread that lived throughout could not be found in /proc."""
+    for thread in threads:
+        if thread.cpu is None and sum(stack.count for stack in thread.stacks) >= window.samples.rounds * thread.weight:
+            return None
+    cpus = [thread.cpu for thread in threads if thread.cpu is not None]
+    return sum(cpus) if cpus else None
+
+
+def _window(target: Target, seconds: float, rate: int) -> Window:
     pid = target.pid
-    described = code.describe(pid, target.start_ticks or 0, (place for thread in counts for place in thread.places))
+    before, start = procfs.thread_ticks(pid), time.monotonic()
+    with _explained(target):
+        samples = _samples(pid, seconds, rate)
+    per_tick = 100 / procfs.TICKS_PER_SECOND / (time.monotonic() - start)
+    cpu = {
+        thread: round(min((ticks - before.get(thread, 0)) * per_tick, 100), 1)
+        for thread, ticks in procfs.thread_ticks(pid).items()
+    }
+    ids = kernel_ids(pid, samples.counts)
+    counts: Counter[RawThread] = Counter()
+    for thread, count in samples.counts.items():
+        counts[thread._replace(id=ids[thread], handle=thread.handle or thread.id)] += count
+    return Window(target, samples._replace(counts=counts), cpu)
+
+
+def _samples(pid: int, seconds: float, rate: int) -> pyspy.Samples:
+    try:
+        samples = pyspy.sample(pid, seconds, rate)
+    except (pyspy.Refused, command.TooSlow):
+        pyspy.dump(pid, native=False, with_locals=False)  # fails with the cause, unless that was a passing one
+        samples = pyspy.sample(pid, seconds, rate)
+    if samples.counts or samples.ended:
+        return samples
+    # Either reading all the threads once takes longer than the window, or every reading failed and this says why.
+    return samples._replace(counts=Counter(pyspy.dump(pid, native=False, with_locals=False)))
+
+
+def _by_thread(window: Window, weight: int, calls: dict[Call, int], worker: bool) -> list[ThreadSamples]:
+    pid, counts = window.target.pid, window.samples.counts
+    seen = (place for thread in counts for place in thread.places)
+    described = code.describe(pid, window.target.start_ticks or 0, seen)
     stacks: dict[tuple[str, bool, int | None], list[Stack]] = {}
     for thread, count in counts.items():
         if thread.places and not _is_ours(thread):
@@ -161,6 +229,6 @@ def _by_thread(
             key = (_name(pid, thread), main, pid if main else thread.id)
             stacks.setdefault(key, []).append(Stack(places, count * weight))
     return [
-        ThreadSamples(pid, name, main, pid not in roots, cpu.get(thread_id or -1), tuple(found))
+        ThreadSamples(pid, name, main, worker, window.cpu.get(thread_id or -1), tuple(found), weight)
         for (name, main, thread_id), found in stacks.items()
     ]

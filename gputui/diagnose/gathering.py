@@ -1,21 +1,24 @@
 """Samples the stacks that a diagnosis needs, through any source."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from gputui import background
+from gputui import background, limits
 from gputui.diagnose.scene import Evidence
 from gputui.errors import Failure
 from gputui.model import Frame, Process
 from gputui.requests import DumpStacks, FindProcess, SampleStacks, Target
+from gputui.stacks import Profile
 
 if TYPE_CHECKING:
     from gputui.sources.source import Source
 
 DEFAULT_SECONDS = 5.0
 SAMPLED_WORKERS = 3  # of each rank: they all run the same code
+SHORTEST_WINDOW = 1.0
 DEADLINE = 60.0
 
 Subjects = Sequence[tuple[str, Target]]
@@ -59,16 +62,29 @@ def every_rank(source: "Source", frames: Sequence[Frame]) -> Subjects:
 
 def sample(source: "Source", subjects: Subjects, seconds: float) -> Evidence:
     """The caller adds the frames of the same time."""
-    requests = [SampleStacks(host, target, seconds, True, SAMPLED_WORKERS) for host, target in subjects]
+    by_host: dict[str, list[Target]] = {}
+    for host, target in subjects:
+        by_host.setdefault(host, []).append(target)
+    calls = [partial(_sample_host, source, host, targets, seconds) for host, targets in by_host.items()]
     evidence = Evidence()
-    results = background.gather(
-        [partial(source.ask, request) for request in requests], seconds + DEADLINE, len(requests)
-    )
-    for (host, target), result in zip(subjects, results, strict=True):
-        if isinstance(result, Failure):
-            evidence.errors[host, target.pid] = str(result)
-        elif result.pid != target.pid:  # only its descendants could be sampled
-            evidence.errors[host, target.pid] = f"Process {target.pid} is not a Python process."
-        else:
-            evidence.profiles.append(result)
+    of_hosts = background.gather(calls, seconds + DEADLINE + 5, len(calls))
+    for (host, targets), of_host in zip(by_host.items(), of_hosts, strict=True):
+        for at, target in enumerate(targets):
+            result = of_host if isinstance(of_host, Failure) else of_host[at]
+            if isinstance(result, Failure):
+                evidence.errors[host, target.pid] = str(result)
+            elif result.pid != target.pid:  # only its descendants could be sampled
+                evidence.errors[host, target.pid] = f"Process {target.pid} is not a Python process."
+            else:
+                evidence.profiles.append(result)
     return evidence
+
+
+def _sample_host(source: "Source", host: str, targets: Sequence[Target], seconds: float) -> list[Profile | Failure]:
+    """A process takes one py-spy, one for its GIL and one for each worker. If they are too many, they take turns."""
+    most = limits.profilers_at_once()
+    workers = min(max(most // len(targets) - 2, 1), SAMPLED_WORKERS)
+    at_once = max(most // (workers + 2), 1)
+    window = max(seconds / math.ceil(len(targets) / at_once), min(seconds, SHORTEST_WINDOW))
+    calls = [partial(source.ask, SampleStacks(host, target, window, True, workers)) for target in targets]
+    return background.gather(calls, seconds + DEADLINE, at_once)

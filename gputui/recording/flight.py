@@ -57,7 +57,7 @@ class FlightRecorder:
         if self._looking:
             self._looking.result()
         look = self._next_look(frame)
-        self._looking = background.start(look) if look else None
+        self._looking = background.try_start(look) if look else None
 
     def _next_look(self, frame: Frame) -> Callable[[], None] | None:
         lulls = list(self._lulls.current.values())

@@ -67,8 +67,9 @@ class NodeJobs:
 
     def annotate(self, frame: Frame, wait: float) -> Frame:
         if frame.gpus and time.monotonic() >= self._due and (self._task is None or self._task.wait()):
-            self._task = background.start(self._refresh)
-            self._task.wait(wait)
+            self._task = background.try_start(self._refresh)
+            if self._task:
+                self._task.wait(wait)
         if not (found := self._found) or not found[1]:
             return frame
         asked_at, jobs, cpu = found

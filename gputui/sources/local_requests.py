@@ -91,8 +91,6 @@ def answer(request: requests.Request[Any], recent_frame: Callable[[], Frame]) ->
             return _queue().read()
         case requests.SampleStacks():
             seconds = min(max(request.seconds, 0.1), LONGEST_WINDOW)
-            return _in_time(
-                lambda: spying.sample(host, request.target, seconds, request.workers * request.most_workers),
-                seconds + 30,
-            )
+            workers = request.most_workers if request.workers else 0
+            return _in_time(lambda: spying.sample(host, request.target, seconds, workers), seconds + 50)
     raise Failure(f"This gputui does not know the request {type(request).__name__}.")

@@ -125,7 +125,7 @@ class ReplaySource:
     def _wait(self, until: float, coming: float | None) -> float:
         if self._indexing.wait() and self._indexing.age > FOLLOW_EVERY:
             self._indexing.result()
-            self._indexing = background.start(self._extend)
+            self._indexing = background.try_start(self._extend) or self._indexing
         if coming is None and self._loop and not self.paused:
             self.seek(self.start)
         if self.paused or coming is None:

@@ -32,6 +32,7 @@ class Tally:
     def __init__(self) -> None:
         self.seconds = 0.0
         self._counts: Counter[tuple[str, bool, tuple[int, ...]]] = Counter()
+        self._taken: Counter[bool] = Counter()  # unweighted, by whether the thread was idle
         self._numbers: dict[Call, int] = {}
         self._rates = {"active": [0.0, 0.0], "gil": [0.0, 0.0]}
 
@@ -41,8 +42,10 @@ class Tally:
         for thread in profile.threads:
             kind = "" if thread.main else "threads"
             owner = f"workers {kind}".strip() if thread.worker else kind
+            idle = is_idle(thread, profile)
             for stack in thread.stacks:
-                self._counts[owner, is_idle(thread, profile), tuple(numbers[at] for at in stack.calls)] += stack.count
+                self._taken[idle] += stack.count // max(thread.weight, 1)
+                self._counts[owner, idle, tuple(numbers[at] for at in stack.calls)] += stack.count
         for name, sums in self._rates.items():
             if (share := getattr(profile, name)) is not None:
                 sums[:] = sums[0] + share * profile.seconds, sums[1] + profile.seconds
@@ -53,7 +56,7 @@ class Tally:
         return weighted / seconds if seconds else None
 
     def samples(self, idle_too: bool = False) -> int:
-        return sum(count for (_, idle, _), count in self._counts.items() if idle_too or not idle)
+        return self._taken.total() if idle_too else self._taken[False]
 
     def stacks(self, idle_too: bool = False, labelled: bool = False) -> Iterator[tuple[Calls, int]]:
         """If `labelled`, stacks that are not the main thread's end in a call that says whose they are."""

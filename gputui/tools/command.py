@@ -2,13 +2,16 @@
 
 import ctypes
 import os
+import select
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
+from gputui import limits
 from gputui.errors import Failure
 
 PR_SET_PDEATHSIG = 1
@@ -28,6 +31,12 @@ class Outcome(NamedTuple):
     err: str
 
 
+class Window(NamedTuple):
+    outcome: Outcome
+    seconds: float
+    interrupted: bool
+
+
 def allow_attaching() -> None:
     """Lifts Yama's limit for this process and what it execs. Other users still cannot attach."""
     _prctl(PR_SET_PTRACER, ANY_TRACER, 0, 0, 0)
@@ -39,12 +48,34 @@ def _die_with(parent: int) -> None:
         os._exit(1)
 
 
-def run(
-    arguments: Sequence[str],
-    deadline: float,
-    environment: Mapping[str, str] | None = None,
-    interrupt_after: float | None = None,
-) -> Outcome:
+def run(arguments: Sequence[str], deadline: float, environment: Mapping[str, str] | None = None) -> Outcome:
+    with _running(arguments, deadline, environment) as process:
+        return _finish(process, deadline)
+
+
+def run_for(
+    arguments: Sequence[str], seconds: float, deadline: float, environment: Mapping[str, str] | None = None
+) -> Window:
+    """Sends SIGINT `seconds` after the program's first output. The deadline is for each of its start and its end."""
+    with _running(arguments, deadline, environment) as process:
+        assert process.stdout
+        output = select.poll()
+        output.register(process.stdout, select.POLLIN)
+        if not output.poll(1000 * deadline):
+            raise subprocess.TimeoutExpired(arguments, deadline)
+        began = time.monotonic()
+        try:
+            return Window(_finish(process, seconds), time.monotonic() - began, interrupted=False)
+        except subprocess.TimeoutExpired:
+            process.send_signal(signal.SIGINT)
+            lasted = time.monotonic() - began
+        return Window(_finish(process, deadline), lasted, interrupted=True)
+
+
+@contextmanager
+def _running(
+    arguments: Sequence[str], deadline: float, environment: Mapping[str, str] | None
+) -> Iterator["subprocess.Popen[bytes]"]:
     """The program has its own session, so Ctrl-C does not reach it. Files that it makes are private."""
     name = os.path.basename(arguments[0])
     try:
@@ -59,13 +90,9 @@ def run(
             preexec_fn=partial(_die_with, os.getpid()),
         )
     except OSError as error:
-        raise Failure(f"Cannot run {arguments[0]}: {error.strerror}.") from None
+        raise Failure(limits.explain(error) or f"Cannot run {arguments[0]}: {error.strerror}.") from None
     try:
-        if interrupt_after is not None:
-            with suppress(subprocess.TimeoutExpired):
-                return _finish(process, interrupt_after)
-            process.send_signal(signal.SIGINT)
-        return _finish(process, deadline)
+        yield process
     except BaseException as error:
         with suppress(OSError, subprocess.TimeoutExpired):  # one that is stuck in the kernel is left to it
             os.killpg(process.pid, signal.SIGKILL)

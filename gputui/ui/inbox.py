@@ -51,7 +51,10 @@ class Inbox:
             self.post(partial(finish, outcome))
 
         self.running += 1
-        background.start(work)
+        try:
+            background.start(work)
+        except background.NoThread as failure:
+            self.post(partial(finish, partial(failed, str(failure))))
 
 
 def reraise(bug: Exception) -> None:
