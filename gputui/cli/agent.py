@@ -8,21 +8,25 @@ import os
 import select
 import signal
 import threading
+import time
 from argparse import Namespace
 from functools import partial
 from typing import Any, NoReturn
 
-from gputui import __version__, background, signals
+from gputui import __version__, background, limits, signals
 from gputui.collect import identity
 from gputui.errors import Failure
 from gputui.remote import protocol
 from gputui.remote.protocol import Hello
+from gputui.requests import Request
 from gputui.sources.local import LocalSource
 from gputui.wire import values
 from gputui.wire.lines import VERSION, Encoder, Header
 
 LONGEST_REQUEST = 2**20
 MOST_AT_ONCE = 64
+QUEUE_DEADLINE = 2.0  # short, since pings and the end of the input wait behind the requests
+BUSY = f"The agent is busy with {MOST_AT_ONCE} other requests. Try again."
 
 
 def _leave(*_: object) -> NoReturn:
@@ -55,7 +59,7 @@ class Agent:
             for frame in source.frames():
                 self._send(encoder.encode(frame))
         except Exception as bug:
-            os.write(2, f"The agent failed: {bug!r}\n".encode())
+            os.write(2, f"The agent failed: {bug if isinstance(bug, Failure) else repr(bug)}\n".encode())
         _leave()
 
     def serve(self) -> None:
@@ -63,26 +67,41 @@ class Agent:
         held, patience = b"", None
         while select.select([0], [], [], patience)[0] and (data := os.read(0, 65536)) and len(held) < LONGEST_REQUEST:
             *lines, held = (held + data).split(b"\n")
+            refuse_at = time.monotonic() + QUEUE_DEADLINE
             for line in lines:
                 if line == protocol.PING.strip():
                     patience = protocol.PING_DEADLINE
-                elif line.strip() and self._room.acquire(blocking=False):
-                    background.start(partial(self._answer, line))
+                elif line.strip():
+                    self._accept(line, refuse_at)
 
-    def _answer(self, line: bytes) -> None:
-        number: Any = None
+    def _accept(self, line: bytes, refuse_at: float) -> None:
+        number = None
         try:
             raw = json.loads(line)
             number = int(raw["id"])
             if raw["request"] not in protocol.ALLOWED:
                 raise Failure("An agent does not take that request.")
-            answer = self._source.ask(values.load(protocol.ALLOWED[raw["request"]], raw["fields"]))
-            reply = protocol.reply_line(number, answer)
+            request = values.load(protocol.ALLOWED[raw["request"]], raw["fields"])
+            if not self._room.acquire(timeout=max(refuse_at - time.monotonic(), 0)):
+                raise Failure(BUSY)
+            if not background.try_start(partial(self._answer, number, request)):
+                self._room.release()
+                raise Failure(limits.no_thread())
         except Exception as error:
-            said = str(error) if isinstance(error, Failure) else f"The agent could not do that: {error!r}"
-            reply = protocol.line("reply", id=number, error=said)
+            self._send(_error_reply(number, error))
+
+    def _answer(self, number: int, request: Request[Any]) -> None:
+        try:
+            reply = protocol.reply_line(number, self._source.ask(request))
+        except Exception as error:
+            reply = _error_reply(number, error)
         self._send(reply)
         self._room.release()
+
+
+def _error_reply(number: int | None, error: Exception) -> bytes:
+    said = str(error) if isinstance(error, Failure) else f"The agent could not do that: {error!r}"
+    return protocol.line("reply", id=number, error=said)
 
 
 def run(arguments: Namespace) -> int:

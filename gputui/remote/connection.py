@@ -13,6 +13,7 @@ from itertools import count
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from gputui import limits
 from gputui.errors import Failure
 from gputui.model import Frame
 from gputui.remote import protocol, routes
@@ -27,6 +28,7 @@ SILENT_DEADLINE = 60.0
 MOST_NOISE = 2**20
 MOST_BAD_LINES = 5
 GRACE = 3.0
+SEND_DEADLINE = 10.0
 
 
 class Broken(Failure):
@@ -40,6 +42,8 @@ class Connection:
         self.hello: Hello | None = None
         self._program, self._interval = os.path.basename(route.command[0]), interval
         self._said = b""
+        self._in_job = route.in_job
+        self._hung_up = False
         self._replies: dict[int, SimpleQueue[Any]] = {}
         self._numbers = count()
         self._turn = threading.Lock()
@@ -50,15 +54,31 @@ class Connection:
                 route.command, env=route.environment, start_new_session=True, bufsize=0, **pipes
             )
         except OSError as error:
-            raise Broken(f"Cannot run {route.command[0]}: {error.strerror}.") from None
+            raise Broken(limits.explain(error) or f"Cannot run {route.command[0]}: {error.strerror}.") from None
         assert self._process.stdin and self._process.stdout and self._process.stderr
         self._input, self._output, self._errors = self._process.stdin, self._process.stdout, self._process.stderr
         os.set_blocking(self._input.fileno(), False)
 
     def _send(self, line: bytes) -> bool:
+        """Waits while the pipe is full, as it is when the agent has more requests than it takes at once."""
+        end = time.monotonic() + SEND_DEADLINE
         with self._turn, suppress(OSError, ValueError):
-            return self._input.write(line) == len(line)
+            room, rest = select.poll(), line
+            room.register(self._input, select.POLLOUT)
+            while rest and not self._hung_up and time.monotonic() < end:
+                if room.poll(100):
+                    rest = rest[self._input.write(rest) or 0 :]
+            if rest and rest != line:  # the next line would be joined to this half
+                self._input.close()
+            return not rest
         return False
+
+    def _ping(self) -> None:
+        """Never waits, since the replies would go unread meanwhile. A request does as well as a ping."""
+        if self._turn.acquire(blocking=False):
+            with suppress(OSError, ValueError):
+                self._input.write(protocol.PING)
+            self._turn.release()
 
     def _lines(self) -> Iterator[bytes]:
         poller, held, noise = select.poll(), bytearray(), 0
@@ -69,7 +89,7 @@ class Connection:
         while open_pipes and (now := time.monotonic()) < deadline:
             if now >= ping_at:
                 ping_at = now + protocol.PING_EVERY
-                self._send(protocol.PING)
+                self._ping()
             for descriptor, _ in poller.poll(1000):
                 if not (data := os.read(descriptor, 2**16)):
                     poller.unregister(descriptor)
@@ -79,7 +99,8 @@ class Connection:
                     self._said = (self._said + data)[-4000:]
                 else:
                     held += data
-                    noise += len(data) * (self.hello is None)
+                    if self.hello is None:
+                        noise += len(data)
                     if len(held) > LONGEST_LINE or noise > MOST_NOISE:
                         raise Broken("It sends an endless line, or text that is not gputui's.")
                     if b"\n" in data:
@@ -136,8 +157,16 @@ class Connection:
 
     def hang_up(self) -> None:
         """The agent ends by itself at the end of its input. A signal to srun would give it a failing status."""
+        self._hung_up = True
         with self._turn, suppress(OSError):
             self._input.close()
+
+    def abandon(self) -> None:
+        """Does not wait. A program that has not reached an agent may never notice the end of its input."""
+        self.hang_up()
+        if self.hello is None and not self._in_job and self._process.poll() is None:
+            with suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGKILL)
 
     def close(self) -> None:
         self.hang_up()

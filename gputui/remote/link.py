@@ -53,21 +53,22 @@ class Link:
     def _try_each_way(self) -> Broken:
         failures: list[Broken] = []
         for way in self._ways:
-            if self._closed.is_set() or (way.only_if_missing and str(failures[-1]) != routes.MISSING):
+            if self._closed.is_set() or (way.only_after and str(failures[-1]) != way.only_after):
                 continue
             try:
                 self.connection = Connection(way, self._interval)
                 if self._closed.is_set():
-                    self.connection.hang_up()
+                    self.connection.abandon()
                 self.connection.listen(self._arrived)
             except Broken as failure:
                 failures.append(failure)
             connection, self.connection = self.connection, None
             if connection:
-                background.start(connection.close)
+                connection.close()  # before the failure is shown, since gputui may then exit
             if failures[-1].final or (connection and connection.hello):
                 return failures[-1]
-        return Broken(" ".join(dict.fromkeys(map(str, failures))))
+        causes = (str(failure) for failure in failures if str(failure) != routes.HAS_REMOTE_COMMAND)
+        return Broken(" ".join(dict.fromkeys(causes)))
 
     def _arrived(self, frame: Frame) -> None:
         if not self._named:
@@ -138,4 +139,4 @@ class Link:
     def close(self) -> None:
         self._closed.set()
         if connection := self.connection:
-            connection.hang_up()
+            connection.abandon()

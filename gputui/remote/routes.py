@@ -11,8 +11,9 @@ from gputui.slurm import commands
 from gputui.slurm.placement import Placement
 
 SSH_OPTIONS = (
-    *("BatchMode=yes", "ConnectTimeout=10", "ServerAliveInterval=15", "ServerAliveCountMax=3", "LogLevel=ERROR"),
-    *("RemoteCommand=none", "ClearAllForwardings=yes", "ControlMaster=no"),
+    *("BatchMode=yes", "ConnectTimeout=10", "ServerAliveInterval=15", "ServerAliveCountMax=3"),
+    *("ClearAllForwardings=yes", "ControlMaster=no"),
+    "LogLevel=INFO",  # anything quieter hides what the node says when it refuses a login
 )
 SRUN_OPTIONS = (
     *("--nodes=1", "--ntasks=1", "--mem=0", "--cpu-bind=none", "--mpi=none", "--immediate=15"),
@@ -20,41 +21,63 @@ SRUN_OPTIONS = (
 )
 OVERLAP_SHARES_GPUS, EXTERNAL_LAUNCHER = (22, 5), (23, 11)
 MISSING = "gputui is not installed there. Install it, or use a Python on a shared file system."
+HAS_REMOTE_COMMAND = "ssh's settings have a RemoteCommand for this node."
 
-# The first match counts. A final one will not mend by trying again.
+# The first match counts. A final one will not mend by trying again. A node's login banner may hold any words, so the
+# patterns keep to the lines of the program that they are about.
+SLURM = r"(?m)^(?:srun|slurm\w*|\[\d{4}-[^]]*\] error):.*"
 CAUSES = (
-    (r"pending execution", "The job has not started yet.", False),
-    (r"has expired|Invalid job id|already completing|CANCELLED AT|Job step aborted", "The job has ended.", True),
-    (r"Access/permission denied", "The job is another user's.", True),
-    (r"Unable to contact slurm", commands.CONTROLLER_DOWN, False),
-    (r"pam_slurm_adopt", "ssh is allowed only to nodes where you have a job.", False),
+    (SLURM + r"pending execution", "The job has not started yet.", False),
+    (
+        SLURM + r"(?:has expired|Invalid job id|already completing|CANCELLED AT|Job step aborted)",
+        "The job has ended.",
+        True,
+    ),
+    (SLURM + r"Access/permission denied", "The job is another user's.", True),
+    (SLURM + r"Unable to contact slurm", commands.CONTROLLER_DOWN, False),
+    (r"Cannot execute command-line and remote command", HAS_REMOTE_COMMAND, False),
+    (r"denied by pam_slurm_adopt|no active jobs", "ssh is allowed only to nodes where you have a job.", False),
     (r"Host key verification", "ssh does not know this node's key. Connect once with plain ssh to accept it.", False),
     (r"Permission denied \(|Too many auth", "ssh wants a password, which gputui never asks for. Set up a key.", False),
-    (r"(?i)not found|No such file|No module named", MISSING, False),
+    (r"(?im)^(?=.*(?:gputui|python)).*(?:not found|No such file|Unknown command)|No module named", MISSING, False),
 )
+HUNG_UP = ("Connection closed by", "Authentication failed", "Disconnected from")
 
 
 class Route(NamedTuple):
     command: Sequence[str]
     environment: dict[str, str] | None = None
-    only_if_missing: bool = False  # another place to look for gputui, and no other way in
+    only_after: str | None = None  # the one failure of the route before that this one can mend
+    in_job: bool = False  # a step, whose status Slurm keeps
 
 
 def explain(program: str, said: str) -> tuple[str, bool]:
-    last = said.strip().rpartition("\n")[2][:200].strip()
-    known = ((text, final) for pattern, text, final in CAUSES if re.search(pattern, said))
-    return next(known, (last if last.startswith(program) else f"{program}: {last or 'the connection ended'}", False))
+    for pattern, text, final in CAUSES:
+        if re.search(pattern, said):
+            return text, final
+    lines = [line.strip()[:200] for line in said.splitlines() if line.strip()] or ["the connection ended"]
+    # When a node refuses a login, its reason comes just before ssh's own last words.
+    last = " ".join(lines[-2:]) if lines[-1].startswith(HUNG_UP) else lines[-1]
+    return last if last.startswith(program) else f"{program}: {last}", False
 
 
 def by_ssh(node: str, agent: Sequence[str]) -> list[Route]:
-    ssh = ["ssh", "-T", "-x", "-a", *(word for option in SSH_OPTIONS for word in ("-o", option)), "--", node]
-    starts = (own_command("gputui", *agent), ["gputui", *agent])
-    return [Route([*ssh, "exec " + shlex.join(start)], None, bool(at)) for at, start in enumerate(starts)]
+    """`RemoteCommand=none` is given only when the user's settings need it, since OpenSSH before 7.6 refuses it."""
+    ssh = ["ssh", "-T", "-x", "-a", *(word for option in SSH_OPTIONS for word in ("-o", option))]
+    found = []
+    for start, only_after in ((own_command("gputui", *agent), None), (["gputui", *agent], MISSING)):
+        where = ["--", node, "exec " + shlex.join(start)]
+        found.append(Route([*ssh, *where], only_after=only_after))
+        found.append(Route([*ssh, "-o", "RemoteCommand=none", *where], only_after=HAS_REMOTE_COMMAND))
+    return found
 
 
 def through(prefix: Sequence[str], agent: Sequence[str]) -> list[Route]:
-    starts = (["gputui"], [sys.executable, "-m", "gputui"], ["python3", "-m", "gputui"])
-    return [Route([*prefix, *start, *agent], None, bool(at)) for at, start in enumerate(starts)]
+    others = ([sys.executable, "-m", "gputui"], ["python3", "-m", "gputui"])
+    return [
+        Route([*prefix, "gputui", *agent]),
+        *(Route([*prefix, *start, *agent], only_after=MISSING) for start in others),
+    ]
 
 
 def into_job(job: Placement, node: str, agent: Sequence[str], version: tuple[int, ...]) -> list[Route]:
@@ -66,11 +89,12 @@ def into_job(job: Placement, node: str, agent: Sequence[str], version: tuple[int
     where += [f"--nodelist={node}", *SRUN_OPTIONS]
     others = ",".join(other for other in job.shares if other != node)
     # A step inherits the job's request and not its allocation, so the count must be given.
-    shared = [
-        "--overlap",
-        *[f"--exclude={others}"] * bool(others),
-        *[f"--gres=gpu:{job.shares[node].gpus}"] * bool(job.shares[node].gpus),
-    ]
-    ways = [shared, *[["--external-launcher"]] * (version >= EXTERNAL_LAUNCHER)]
-    sruns = [Route(["srun", *where, *way, *own_command("gputui", *agent)], commands.environment()) for way in ways]
+    shared = ["--overlap"]
+    if others:
+        shared.append(f"--exclude={others}")
+    if job.shares[node].gpus:
+        shared.append(f"--gres=gpu:{job.shares[node].gpus}")
+    ways = [shared, ["--external-launcher"]] if version >= EXTERNAL_LAUNCHER else [shared]
+    start = own_command("gputui", *agent)
+    sruns = [Route(["srun", *where, *way, *start], commands.environment(), in_job=True) for way in ways]
     return [*sruns, *by_ssh(node, agent)]

@@ -19,6 +19,7 @@ PACKAGES = (
     *("gputui", "pynvml", "psutil", "textual", "rich", "plotext", "pygments", "platformdirs", "typing_extensions"),
     *("markdown_it", "mdurl", "mdit_py_plugins", "linkify_it"),
 )
+PAM_REFUSAL = "Access denied by pam_slurm_adopt: you have no active jobs on this node\n"
 AS_USER = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
 
 
@@ -91,9 +92,13 @@ class Site:
         (root / "shadow").write_text("nobody:*:1::::::\n")
         exports = " ".join(f"{name}={value}" for name, value in self.machines["n1"].environment.items())
         (self.home / ".bashrc").write_text(f"export {exports} SLURMD_NODENAME=n1\nprintf 'Welcome\\nloading modules'\n")
+        (root / "refusal").write_text(PAM_REFUSAL)  # sshd sends PAM's words as it sends a banner
         server = f"ListenAddress 127.0.0.1:{port}\nHostKey {root}/host\nAuthorizedKeysFile {self.home}/key.pub\n"
-        (root / "sshd_config").write_text(server + "StrictModes no\nPidFile none\n")
+        (root / "sshd_config").write_text(
+            server + f"StrictModes no\nPidFile none\nMatch User jobless\n Banner {root}/refusal\n"
+        )
         client = f"Host closed\n Port {free_port(3) + 2}\nHost keyless\n PubkeyAuthentication no\n"
+        client += "Host jobless\n User jobless\n LogLevel QUIET\nHost greeted\n RemoteCommand tmux attach\n"
         client += "Host *\n HostName 127.0.0.1\n"
         client += (
             f" Port {port}\n IdentityFile {self.home}/key\n StrictHostKeyChecking no\n UserKnownHostsFile /dev/null\n"

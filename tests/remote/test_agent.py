@@ -1,17 +1,25 @@
 """Agents over real pipes, and far ends that misbehave."""
 
 import json
+import os
 import shlex
 import signal
 import sys
+from functools import partial
+from itertools import islice
 
 import psutil
 import pytest
 
-from gputui import __version__
+from gputui import __version__, background
+from gputui.collect import procfs
+from gputui.remote.connection import Connection
+from gputui.remote.routes import Route
+from gputui.requests import FindProcess
 from gputui.scalars import encoding
 from tests.standin import GIB
 from tests.support import GPUTUI, answer
+from tests.terminal import PATIENCE, eventually
 
 HELLO = '{"type":"hello","version":%d,"program":"%s","host":"pod"}'
 
@@ -67,6 +75,40 @@ def test_an_agent_takes_only_its_own_requests_and_ends_with_status_0(spawn, tmp_
     agent.send_signal(signal.SIGUSR1)
     agent.stdin.close() if ending == "input" else agent.terminate()
     assert agent.wait(5) == 0
+
+
+def test_an_agent_with_too_many_requests_answers_or_refuses_each_one(spawn, job, tmp_path):
+    (tmp_path / "py-spy").write_text("#!/bin/sh\nexec /bin/sleep 600\n")
+    (tmp_path / "py-spy").chmod(0o755)
+    pid = job().pid
+    agent = spawn(*GPUTUI, "agent", GPUTUI_PY_SPY=str(tmp_path / "py-spy"))
+    fields = {"host": "", "targets": [{"pid": pid, "start_ticks": procfs.stat(pid).start_ticks}]}
+    for number in range(70):
+        print(json.dumps({"id": number, "request": "DumpStacks", "fields": fields}), file=agent.stdin, flush=True)
+    refused = list(islice((json.loads(line) for line in agent.stdout if '"reply"' in line), 6))
+    assert [reply["id"] for reply in refused] == list(range(64, 70))
+    assert all("busy" in reply["error"] for reply in refused)
+
+
+def test_more_requests_than_a_pipe_holds_are_all_answered(environment):
+    connection = Connection(Route([*GPUTUI, "agent"], environment()), 1.0)
+    listening = background.start(lambda: connection.listen(lambda _frame: None))
+    eventually(lambda: connection.hello)
+    ask = partial(connection.ask, FindProcess("x" * 20000, os.getpid()), PATIENCE)
+    answers = background.gather([ask] * 200, PATIENCE, 200)
+    connection.hang_up()
+    assert listening.wait(PATIENCE)
+    connection.close()
+    assert {getattr(found, "pid", found) for found in answers} == {os.getpid()}
+
+
+def test_quitting_ends_a_way_in_that_hangs(screen):
+    terminal = screen("--via", far_end("pass"))
+    (hanging,) = eventually(psutil.Process(terminal.process.pid).children)
+    terminal.shows("quit")
+    terminal.type("q")
+    assert terminal.status() == 0
+    eventually(lambda: not hanging.is_running() or hanging.status() == "zombie")
 
 
 @pytest.mark.parametrize(

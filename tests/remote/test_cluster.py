@@ -177,6 +177,11 @@ def test_ssh_with_a_noisy_shell_and_hosts_that_fail(site):
     )
 
 
+def test_ssh_with_a_remote_command_in_its_settings_and_a_node_that_wants_a_job(site):
+    greeted, jobless = answer(site.ask("--json", "--host", "greeted,jobless"))["hosts"]
+    assert greeted["gpus"] and "where you have a job" in jobless["error"]
+
+
 def test_ssh_stands_in_where_srun_fails(site, tmp_path):
     job = site.submit("sleep 600", "-w", "n1")
     (site.root / "broken").mkdir(exist_ok=True)
