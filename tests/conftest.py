@@ -22,6 +22,8 @@ time.tzset()
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's `&` ignores it, and programs would inherit that
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")
+MARK = "STARTED_BY_TEST"
+LEFTOVER_PATIENCE = 15
 KEPT_VARIABLES = ("TZ", "TMPDIR", "PYTHONPATH")
 
 
@@ -78,9 +80,29 @@ def environment(tmp_path, machine, path_without_slurm):
             "PATH": path_without_slurm
         }
         home = {"HOME": str(tmp_path), "XDG_CONFIG_HOME": str(tmp_path), "LANG": "C.UTF-8"}
-        return inherited | home | machine.environment | variables
+        return inherited | home | machine.environment | {MARK: str(tmp_path)} | variables
 
-    return make
+    yield make
+    assert not end_leftovers(tmp_path), "these were left running"
+
+
+def end_leftovers(folder):
+    """Ends the processes that a test started and that do not end by themselves, and gives their commands."""
+    mark, leftovers = os.fsencode(f"{MARK}={folder}"), []
+    for pid in psutil.pids():
+        with suppress(OSError, psutil.Error):
+            if mark in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"):
+                leftovers.append(psutil.Process(pid))
+    commands, deadline = [], time.monotonic() + LEFTOVER_PATIENCE
+    for process in leftovers:
+        with suppress(psutil.Error):
+            while process.is_running() and process.status() != "zombie":
+                if time.monotonic() > deadline:
+                    commands.append(process.cmdline())
+                    process.kill()
+                    break
+                time.sleep(0.02)
+    return commands
 
 
 @pytest.fixture
