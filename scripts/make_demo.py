@@ -15,17 +15,17 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from gputui.model import Frame
+from gputui.model.frame import Frame
+from gputui.model.requests import ReadGpu, SampleStacks, Target
+from gputui.model.wire.lines import Header
 from gputui.nsys.capturing import configured_nsys
 from gputui.nsys.database import summarize
 from gputui.recording.flight import FlightOptions
 from gputui.recording.reader import Reader
 from gputui.recording.recorder import Recorder
 from gputui.recording.writer import Writer
-from gputui.render.details import GROUPS
-from gputui.requests import ReadGpu, SampleStacks, Target
 from gputui.sources.local import LocalSource
-from gputui.wire.lines import Header
+from gputui.views.details import GROUPS
 
 GPUTUI = [sys.executable, "-m", "gputui"]
 JOB = Path(__file__).resolve().parent / "jobs/train.py"

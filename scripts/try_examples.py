@@ -13,7 +13,7 @@ import sys
 import time
 from pathlib import Path
 
-from gputui import background
+from gputui.system import background
 
 JOBS = Path(__file__).resolve().with_name("jobs")
 # Importing torch takes as long as a diagnosis, so the next job does it meanwhile.

@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from gputui.errors import Failure
 from gputui.nsys import program
+from gputui.system.errors import Failure
 
 GPUTUI = [sys.executable, "-m", "gputui"]
 RUN = [*GPUTUI, "run", "--"]

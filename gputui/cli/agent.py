@@ -13,15 +13,16 @@ from argparse import Namespace
 from functools import partial
 from typing import Any, NoReturn
 
-from gputui import __version__, background, limits, signals
-from gputui.collect import identity
-from gputui.errors import Failure
+from gputui import __version__
+from gputui.host import identity
+from gputui.model.requests import Request
+from gputui.model.wire import values
+from gputui.model.wire.lines import VERSION, Encoder, Header
 from gputui.remote import protocol
 from gputui.remote.protocol import Hello
-from gputui.requests import Request
 from gputui.sources.local import LocalSource
-from gputui.wire import values
-from gputui.wire.lines import VERSION, Encoder, Header
+from gputui.system import background, limits, signals
+from gputui.system.errors import Failure
 
 LONGEST_REQUEST = 2**20
 MOST_AT_ONCE = 64

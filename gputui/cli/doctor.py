@@ -13,22 +13,23 @@ from typing import Any, Literal, NamedTuple
 
 from gputui import __version__
 from gputui.cli import output
-from gputui.collect import procfs, spying, targets
-from gputui.collect.ranks import Member
 from gputui.config.settings import load_settings, settings_path
 from gputui.config.themes import DEFAULT_THEME, load_theme
-from gputui.errors import Failure
-from gputui.model import Frame
+from gputui.gpu import health
+from gputui.host import procfs, targets
+from gputui.host.ranks import Member
+from gputui.model.frame import Frame
+from gputui.model.requests import Target
 from gputui.nsys.capturing import configured_nsys
+from gputui.probe import launch
 from gputui.remote.routes import OVERLAP_SHARES_GPUS
-from gputui.render import formats
-from gputui.render.spans import Line, fit, wrap
-from gputui.requests import Target
 from gputui.slurm import commands
 from gputui.slurm.queue import Queue
 from gputui.sources.local import LocalSource
-from gputui.state import health
-from gputui.tools import launch, pyspy
+from gputui.stacks import pyspy, spying
+from gputui.system import formats
+from gputui.system.errors import Failure
+from gputui.views.spans import Line, fit, wrap
 
 STYLES = {"ok": "good", "note": "warn", "FAIL": "bad bold"}
 

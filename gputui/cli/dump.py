@@ -4,15 +4,15 @@ from argparse import Namespace
 from contextlib import closing
 from functools import partial
 
-from gputui import background
 from gputui.cli import output
 from gputui.cli.targets import is_remote, open_source
-from gputui.errors import Failure
-from gputui.render.stacks import dump_json, dump_lines
-from gputui.requests import DumpStacks, FindProcess, Target
+from gputui.model.requests import DumpStacks, FindProcess, Target
+from gputui.model.source import Source
+from gputui.model.stacks import Dump
 from gputui.sources.local import LocalSource
-from gputui.sources.source import Source
-from gputui.stacks import Dump
+from gputui.system import background
+from gputui.system.errors import Failure
+from gputui.views.stacks import dump_json, dump_lines
 
 DEADLINE = 120.0
 

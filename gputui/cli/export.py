@@ -6,15 +6,15 @@ from argparse import Namespace
 from contextlib import ExitStack
 from typing import BinaryIO
 
-from gputui import files
 from gputui.cli import output
 from gputui.cli.reading import read_through, seekable
-from gputui.errors import UsageError
-from gputui.model import Frame
+from gputui.export.csv_rows import csv_line
+from gputui.export.sheets import SHEETS, tensorboard_scalars
+from gputui.model.frame import Frame
+from gputui.model.wire.lines import Header
 from gputui.recording.reader import Reader
-from gputui.render.csv_rows import csv_line
-from gputui.render.sheets import SHEETS, tensorboard_scalars
-from gputui.wire.lines import Header
+from gputui.system import files
+from gputui.system.errors import UsageError
 
 
 def run(arguments: Namespace) -> int:

@@ -7,11 +7,11 @@ from argparse import Namespace
 from contextlib import closing
 
 from gputui.cli import output
-from gputui.errors import Failure
-from gputui.render import formats
+from gputui.gpu import vacancy
+from gputui.gpu.cuda_order import Unit
 from gputui.sources.local import LocalSource
-from gputui.state import vacancy
-from gputui.state.cuda_order import Unit
+from gputui.system import formats
+from gputui.system.errors import Failure
 
 POLL = (1.0, 3.0)  # at random, so that two waiting scripts seldom take the same card
 

@@ -3,8 +3,8 @@
 from argparse import Namespace
 
 from gputui.cli import output
-from gputui.render.cluster import cluster_json, cluster_lines, jobs_table
 from gputui.slurm.queue import Queue
+from gputui.views.cluster import cluster_json, cluster_lines, jobs_table
 
 
 def run(arguments: Namespace) -> int:

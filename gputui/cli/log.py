@@ -7,14 +7,14 @@ from argparse import Namespace
 from collections.abc import Callable
 from contextlib import closing
 
-from gputui import files, signals
 from gputui.cli import output
 from gputui.cli.targets import open_source
 from gputui.config.settings import load_settings
-from gputui.errors import Failure
+from gputui.gpu.selection import narrow
 from gputui.recording.flight import FlightOptions
 from gputui.recording.recorder import Recorder, default_name
-from gputui.state.selection import narrow
+from gputui.system import files, signals
+from gputui.system.errors import Failure
 
 SLURM_EVERY = 300.0  # many recorders may run at once, and nobody is looking
 

@@ -6,10 +6,10 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from gputui import limits
 from gputui.cli import output
 from gputui.cli.arguments import parse
-from gputui.errors import Failure
+from gputui.system import limits
+from gputui.system.errors import Failure
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -8,18 +8,18 @@ import time
 from argparse import Namespace
 from functools import partial
 
-from gputui import files, signals
 from gputui.cli import output
 from gputui.cli.stats import print_summary
-from gputui.collect import targets
-from gputui.errors import Failure, UsageError
+from gputui.host import targets
 from gputui.launch import start
 from gputui.launch.descriptors import STDERR, STDOUT, release
 from gputui.launch.sidecar import POLL, Job, Sidecar
+from gputui.model.requests import Target
 from gputui.nsys.arming import SESSION_PREFIX, armed_session, new_session_name, widen_cpu_sampling
 from gputui.nsys.capturing import RunningCapture, configured_nsys, session_of
-from gputui.render import capture
-from gputui.requests import Target
+from gputui.system import files, signals
+from gputui.system.errors import Failure, UsageError
+from gputui.views import capture
 
 DEFAULT_SECONDS = 5.0
 

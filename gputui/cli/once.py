@@ -5,11 +5,11 @@ from contextlib import closing
 
 from gputui.cli import output
 from gputui.cli.targets import is_remote, open_source
-from gputui.errors import Failure
-from gputui.render.snapshot import snapshot_lines
-from gputui.render.snapshot_json import snapshot_json
-from gputui.sources.source import Source
-from gputui.state.selection import narrow
+from gputui.export.snapshot_json import snapshot_json
+from gputui.gpu.selection import narrow
+from gputui.model.source import Source
+from gputui.system.errors import Failure
+from gputui.views.snapshot import snapshot_lines
 
 
 def run(arguments: Namespace) -> int:

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from gputui.environment import as_given
-from gputui.errors import Failure
-from gputui.render.spans import UNLIMITED, Line, crop
-from gputui.text import clean
+from gputui.system.environment import as_given
+from gputui.system.errors import Failure
+from gputui.system.text import clean
+from gputui.views.spans import UNLIMITED, Line, crop
 
 
 def prepare() -> None:
@@ -61,7 +61,7 @@ def width(otherwise: int = UNLIMITED) -> int:
 
 
 def write_lines(lines: Iterable[Line], ascii_only: bool = False) -> None:
-    from gputui.render.palette import printable
+    from gputui.views.palette import printable
 
     colors = None
     if sys.stdout.isatty() and wants_color() and os.environ.get("TERM") != "dumb":

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from gputui import __version__
 from gputui.cli.values import COUNT, DELAY, DURATION, HOSTS, INTERVAL, JOB_ID, PATH, PREFIX, SIZE, WORDS
-from gputui.errors import UsageError
+from gputui.system.errors import UsageError
 
 SECTIONS = "MEMORY, UTILIZATION, TEMPERATURE, POWER, CLOCK, PERFORMANCE, ECC, COMPUTE, PIDS"
 PASSED_TO_NSYS = "Other options of the form --name=value go to nsys."

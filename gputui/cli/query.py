@@ -6,17 +6,17 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 
-from gputui import background, files, signals
 from gputui.cli import output
-from gputui.collect import driver, nvml
-from gputui.errors import Failure, UsageError
-from gputui.model import Frame, Gpu
-from gputui.render.query import SECTIONS, Values, groups_for, report
-from gputui.requests import ReadGpu
+from gputui.export.query import SECTIONS, Values, groups_for, report
+from gputui.gpu import driver, nvml
+from gputui.gpu.selection import named_gpus
+from gputui.model.frame import Frame, Gpu
+from gputui.model.requests import ReadGpu
 from gputui.sources.local import LocalSource
-from gputui.state.selection import named_gpus
-from gputui.ticks import ticks
-from gputui.units import SHORTEST_INTERVAL
+from gputui.system import background, files, signals
+from gputui.system.errors import Failure, UsageError
+from gputui.system.ticks import ticks
+from gputui.system.units import SHORTEST_INTERVAL
 
 NO_DEVICE = 6
 CANNOT_WRITE = 255

@@ -6,11 +6,11 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from gputui import files
 from gputui.cli import output
-from gputui.errors import Failure
+from gputui.model.wire.lines import Message
 from gputui.recording.reader import Reader
-from gputui.wire.lines import Message
+from gputui.system import files
+from gputui.system.errors import Failure
 
 PROGRESS_EVERY = 2000
 

@@ -2,12 +2,11 @@
 
 from argparse import Namespace
 
-from gputui import files
 from gputui.cli import output
 from gputui.cli.sampling import sample_and_deliver
-from gputui.render import formats
-from gputui.render.profile_files import FORMATS, format_of
-from gputui.state.tally import Tally
+from gputui.export.profile_files import FORMATS, format_of
+from gputui.stacks.tally import Tally
+from gputui.system import files, formats
 
 
 def run(arguments: Namespace) -> int:

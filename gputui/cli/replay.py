@@ -4,11 +4,11 @@ import os
 from argparse import Namespace
 from contextlib import suppress
 
-from gputui import files
 from gputui.cli import output, screen
 from gputui.cli.reading import seekable
-from gputui.errors import Failure
 from gputui.sources.replay import ReplaySource
+from gputui.system import files
+from gputui.system.errors import Failure
 from gputui.ui.replay_feed import ReplayFeed
 
 

@@ -2,20 +2,21 @@
 
 from argparse import Namespace
 
-from gputui import files
 from gputui.cli import output
 from gputui.cli.reading import read_through, refuse_to_overwrite, seekable
 from gputui.config.themes import built_in_colors
 from gputui.diagnose.chronicle import Chronicle
-from gputui.errors import Failure, UsageError
-from gputui.events import Event
-from gputui.model import Frame
+from gputui.export import report_html
+from gputui.export.report_json import report_json
+from gputui.model.events import Event
+from gputui.model.frame import Frame
+from gputui.model.series import ScalarUpdate
+from gputui.model.wire.lines import Header
 from gputui.recording.reader import Reader
-from gputui.render import report, report_html
-from gputui.render.report_json import report_json
-from gputui.series import ScalarUpdate
-from gputui.state.summary import Summary
-from gputui.wire.lines import Header
+from gputui.recording.summary import Summary
+from gputui.system import files
+from gputui.system.errors import Failure, UsageError
+from gputui.views import report
 
 
 def run(arguments: Namespace) -> int:

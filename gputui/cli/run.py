@@ -6,12 +6,12 @@ from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
 
-from gputui import background
 from gputui.cli import output
-from gputui.errors import Failure
 from gputui.launch import descriptors, start
 from gputui.launch.sidecar import Job, Sidecar
-from gputui.tools import launch
+from gputui.probe import launch
+from gputui.system import background
+from gputui.system.errors import Failure
 
 RECORDER_WAIT = 5.0
 

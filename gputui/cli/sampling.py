@@ -7,15 +7,14 @@ from argparse import Namespace
 from collections.abc import Callable
 from contextlib import closing
 
-from gputui import signals
 from gputui.cli import output
-from gputui.errors import Failure
 from gputui.launch import descriptors, start
 from gputui.launch.sidecar import Job, Sidecar
-from gputui.render import formats
-from gputui.requests import FindProcess, SampleStacks, Target
+from gputui.model.requests import FindProcess, SampleStacks, Target
 from gputui.sources.local import LocalSource
-from gputui.state.tally import Tally
+from gputui.stacks.tally import Tally
+from gputui.system import formats, signals
+from gputui.system.errors import Failure
 
 WINDOW = 1.0
 SHORTEST_WINDOW, LONGEST_WINDOW = 0.2, 5.0

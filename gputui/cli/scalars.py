@@ -6,16 +6,16 @@ from argparse import Namespace
 from collections.abc import Callable, Iterable
 
 from gputui.cli import output
-from gputui.errors import Failure
-from gputui.render.csv_rows import cell
-from gputui.render.scalars import series_table, value_text
+from gputui.export.csv_rows import cell
+from gputui.model.series import View
 from gputui.scalars import names, views
 from gputui.scalars.bulk import Array
 from gputui.scalars.folder import SOONEST, Folder
 from gputui.scalars.store import Store
 from gputui.scalars.watching import Tail
-from gputui.series import View
-from gputui.text import clean
+from gputui.system.errors import Failure
+from gputui.system.text import clean
+from gputui.views.scalars import series_table, value_text
 
 ROWS_AT_ONCE = 20_000
 

@@ -13,7 +13,7 @@ from gputui.cli import output
 from gputui.cli.targets import is_remote, open_source
 from gputui.config.settings import load_settings
 from gputui.config.themes import DEFAULT_THEME, load_theme
-from gputui.state.process_rows import Listing
+from gputui.model.process_rows import Listing
 from gputui.ui.context import Context
 from gputui.ui.feed import Feed
 from gputui.ui.monitor import Monitor

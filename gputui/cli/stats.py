@@ -5,7 +5,7 @@ from argparse import Namespace
 from gputui.cli import output
 from gputui.nsys.capturing import configured_nsys
 from gputui.nsys.database import summarize
-from gputui.render import capture
+from gputui.views import capture
 
 
 def run(arguments: Namespace) -> int:

@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 
+from gputui.model.source import Source
 from gputui.sources.local import LocalSource
-from gputui.sources.source import Source
 
 SLURM_EVERY = 30.0
 

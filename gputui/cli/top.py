@@ -4,8 +4,8 @@ from argparse import Namespace
 
 from gputui.cli import output
 from gputui.cli.sampling import sample_and_deliver
-from gputui.render import top
-from gputui.state.tally import Tally
+from gputui.stacks.tally import Tally
+from gputui.views import top
 
 DEFAULT_SECONDS = 5.0
 MOST_ROWS = 30
@@ -27,7 +27,7 @@ def run(arguments: Namespace) -> int:
 
 def _live(arguments: Namespace) -> int:
     from gputui.cli import screen
-    from gputui.requests import FindProcess
+    from gputui.model.requests import FindProcess
     from gputui.sources.local import LocalSource
     from gputui.ui.context import Context
     from gputui.ui.cursor import Subject

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
-from gputui import units
+from gputui.system import units
 
 T = TypeVar("T")
 

@@ -5,18 +5,18 @@ from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import closing, suppress
 
-from gputui import background, files
 from gputui.cli import output
 from gputui.cli.targets import open_source
 from gputui.diagnose import gathering
 from gputui.diagnose.engine import diagnose
 from gputui.diagnose.gathering import Subjects
 from gputui.diagnose.scene import Evidence
-from gputui.errors import Failure
-from gputui.model import Frame
-from gputui.render.findings import finding_json, finding_lines
-from gputui.requests import FindProcess, Target
-from gputui.sources.source import Source
+from gputui.model.frame import Frame
+from gputui.model.requests import FindProcess, Target
+from gputui.model.source import Source
+from gputui.system import background, files
+from gputui.system.errors import Failure
+from gputui.views.findings import finding_json, finding_lines
 
 INTERVAL = 0.5
 LONGEST = 60.0

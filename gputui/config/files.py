@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from gputui import background
-from gputui.errors import Failure
+from gputui.system import background
+from gputui.system.errors import Failure
 
 LARGEST_FILE = 2**20
 DEADLINE = 5.0  # home directories are often on NFS

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from gputui.config.files import config_folder, read_toml, unknown_key
-from gputui.errors import Failure
-from gputui.state.process_rows import SORT_COLUMNS
-from gputui.units import parse_interval
+from gputui.model.process_rows import SORT_COLUMNS
+from gputui.system.errors import Failure
+from gputui.system.units import parse_interval
 
 SWITCH_WORDS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 

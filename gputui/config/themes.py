@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gputui.config.files import config_folder, read_toml, unknown_key
-from gputui.errors import Failure
+from gputui.system.errors import Failure
 
 ROLES = (
     *("background", "bar", "selection"),

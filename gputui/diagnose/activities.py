@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
-from gputui.stacks import Call
-from gputui.state.stalls import awaits_input
+from gputui.diagnose.stalls import awaits_input
+from gputui.model.stacks import Call
 
 Activity = Literal["prompt", "preparing", "data", "io", "sync", "collective", "launch", "graph", "waiting", "python"]
 DEVICE_WAITS: tuple[Activity, ...] = ("collective", "sync", "launch", "graph")  # may be waits for the GPU or a peer

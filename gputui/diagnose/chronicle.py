@@ -6,10 +6,10 @@ from dataclasses import replace
 from gputui.diagnose.engine import diagnose
 from gputui.diagnose.flags import EVERY, FRAMES
 from gputui.diagnose.scene import Evidence
-from gputui.events import Event
-from gputui.findings import Finding
-from gputui.model import Frame
-from gputui.stacks import Dump, Profile, Stack, ThreadSamples
+from gputui.model.events import Event
+from gputui.model.findings import Finding
+from gputui.model.frame import Frame
+from gputui.model.stacks import Dump, Profile, Stack, ThreadSamples
 
 SETTLE = 2.0  # seconds within which profiles count as taken together
 RECENT = 30  # frames of each host

@@ -10,8 +10,8 @@ from types import ModuleType
 from gputui.diagnose import rules
 from gputui.diagnose.job import Job, named
 from gputui.diagnose.scene import Evidence, Scene
-from gputui.findings import Finding
-from gputui.state.groups import spans
+from gputui.model.findings import Finding
+from gputui.stacks.groups import spans
 
 HOT_LINES = 3
 EXPLAINED_BY_A_MISMATCH = ("stalled", "busy-but-empty", "sync-bound", "launch-bound", "idle-holder")

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Mapping
 
-from gputui.model import Frame
+from gputui.model.frame import Frame
 
 EVERY = 3.0  # seconds between the frames that are judged
 FRAMES = 12

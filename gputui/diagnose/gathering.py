@@ -6,15 +6,15 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from gputui import background, limits
 from gputui.diagnose.scene import Evidence
-from gputui.errors import Failure
-from gputui.model import Frame, Process
-from gputui.requests import DumpStacks, FindProcess, SampleStacks, Target
-from gputui.stacks import Profile
+from gputui.model.frame import Frame, Process
+from gputui.model.requests import DumpStacks, FindProcess, SampleStacks, Target
+from gputui.model.stacks import Profile
+from gputui.system import background, limits
+from gputui.system.errors import Failure
 
 if TYPE_CHECKING:
-    from gputui.sources.source import Source
+    from gputui.model.source import Source
 
 DEFAULT_SECONDS = 5.0
 SAMPLED_WORKERS = 3  # of each rank: they all run the same code

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from gputui.diagnose.activities import DEVICE_WAITS, Activity, activity_of, is_training, is_validating
-from gputui.findings import Finding
-from gputui.model import Frame, Gpu, GpuUse, Process
-from gputui.render import formats
-from gputui.stacks import Call, Profile, ThreadSamples
-from gputui.state.averages import mean
-from gputui.state.groups import spans, users_call
-from gputui.state.stalls import WORKING_CPU, load_of
-from gputui.state.tally import Calls
+from gputui.diagnose.stalls import WORKING_CPU, load_of
+from gputui.model.findings import Finding
+from gputui.model.frame import Frame, Gpu, GpuUse, Process
+from gputui.model.stacks import Call, Profile, ThreadSamples
+from gputui.stacks.groups import spans, users_call
+from gputui.stacks.tally import Calls
+from gputui.system import formats
+from gputui.system.averages import mean
 
 FED_FROM = 85  # utilization from which a GPU is not short of work, so that no hot line is a fault
 IDLE_BELOW = 0.5

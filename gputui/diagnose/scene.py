@@ -7,8 +7,8 @@ from functools import cached_property
 
 from gputui.diagnose.job import Job
 from gputui.diagnose.teams import teams
-from gputui.model import Frame, Process
-from gputui.stacks import Profile
+from gputui.model.frame import Frame, Process
+from gputui.model.stacks import Profile
 
 
 @dataclass

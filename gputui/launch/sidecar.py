@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NoReturn
 
-from gputui.collect import procfs
+from gputui.host import procfs
 from gputui.launch import descriptors
 
 POLL = 0.1

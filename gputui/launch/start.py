@@ -6,11 +6,11 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from gputui.environment import as_given
 from gputui.launch import descriptors, prctl
 from gputui.launch.sidecar import Gate, Sidecar
 from gputui.launch.supervisor import ALL_SIGNALS, Supervisor
-from gputui.tools import launch
+from gputui.probe import launch
+from gputui.system.environment import as_given
 
 
 def in_place(command: Sequence[str], sidecars: Sequence[Sidecar]) -> int:

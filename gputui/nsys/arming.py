@@ -15,9 +15,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from gputui import environment
-from gputui.errors import Failure
 from gputui.nsys.program import DEADLINE, REPORT_DEADLINE, TRACE, Nsys, last_words
+from gputui.system import environment
+from gputui.system.errors import Failure
 
 SESSION_PREFIX = "gputui-"
 PLACEHOLDER = str(Path(__file__).with_name("placeholder.py"))

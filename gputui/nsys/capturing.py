@@ -10,16 +10,16 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from gputui import background, files
-from gputui.captures import Capture, Captures
-from gputui.collect import hook_report, procfs, targets
 from gputui.config.settings import load_settings
-from gputui.environment import as_given, own_command
-from gputui.errors import Failure
+from gputui.host import hook_report, procfs, targets
+from gputui.model.captures import Capture, Captures
+from gputui.model.requests import LaunchCapture, Target
 from gputui.nsys import program
 from gputui.nsys.arming import new_session_name
 from gputui.nsys.program import Nsys
-from gputui.requests import LaunchCapture, Target
+from gputui.system import background, files
+from gputui.system.environment import as_given, own_command
+from gputui.system.errors import Failure
 
 MOST_LISTED = 200
 NOT_ARMED = (

@@ -11,10 +11,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from urllib.parse import quote
 
-from gputui.captures import CaptureSummary, IdleGap, Timeline, Total
-from gputui.errors import Failure
+from gputui.model.captures import CaptureSummary, IdleGap, Timeline, Total
+from gputui.nsys import kernels
 from gputui.nsys.program import NO_IMPORTER, Nsys
-from gputui.state import averages, kernels
+from gputui.system import averages
+from gputui.system.errors import Failure
 
 SLICES = 400
 GAPS = 3

@@ -6,8 +6,8 @@ import re
 import shutil
 from typing import NamedTuple
 
-from gputui.errors import Failure
-from gputui.tools import command
+from gputui.system import command
+from gputui.system.errors import Failure
 
 DEADLINE = 60.0
 REPORT_DEADLINE = 1800.0

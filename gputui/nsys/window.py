@@ -15,10 +15,10 @@ import time
 from contextlib import suppress
 from dataclasses import asdict
 
-from gputui import files
-from gputui.captures import Capture, Stage
-from gputui.errors import Failure
+from gputui.model.captures import Capture, Stage
 from gputui.nsys.program import DEADLINE, NO_IMPORTER, REPORT_DEADLINE, Nsys, last_words
+from gputui.system import files
+from gputui.system.errors import Failure
 
 POLL = 0.5
 LEAST_ROOM = 16 * 2**20

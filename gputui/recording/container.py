@@ -8,8 +8,8 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import BinaryIO, NamedTuple
 
-from gputui.errors import Failure
-from gputui.wire.lines import LONGEST_LINE
+from gputui.model.wire.lines import LONGEST_LINE
+from gputui.system.errors import Failure
 
 GZIP_MAGIC = b"\x1f\x8b\x08"
 GZIP_HEADER = GZIP_MAGIC + bytes(6) + b"\xff"

@@ -6,20 +6,20 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from gputui import background
-from gputui.diagnose import gathering
+from gputui.diagnose import gathering, stalls
 from gputui.diagnose.scene import Evidence, Scene
-from gputui.errors import Failure
-from gputui.events import Event
-from gputui.model import Frame
-from gputui.requests import DumpStacks
-from gputui.stacks import Dump, Dumps
-from gputui.state import groups, stalls
-from gputui.state.stalls import Lull
-from gputui.wire.lines import Message
+from gputui.diagnose.stalls import Lull
+from gputui.model.events import Event
+from gputui.model.frame import Frame
+from gputui.model.requests import DumpStacks
+from gputui.model.stacks import Dump, Dumps
+from gputui.model.wire.lines import Message
+from gputui.stacks import groups
+from gputui.system import background
+from gputui.system.errors import Failure
 
 if TYPE_CHECKING:
-    from gputui.sources.source import Source
+    from gputui.model.source import Source
 
 FIRST_SAMPLE_AFTER = 3.0
 SAMPLED_WORKERS = 1  # of each rank

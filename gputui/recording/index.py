@@ -5,10 +5,10 @@ from bisect import bisect_right
 from dataclasses import replace
 from typing import NamedTuple
 
-from gputui.events import Event
+from gputui.model.events import Event
+from gputui.model.wire.lines import NAMES, Decoder, Header
 from gputui.recording.container import Position
 from gputui.recording.reader import Reader
-from gputui.wire.lines import NAMES, Decoder, Header
 
 _START = re.compile(rb'\{"type":"(\w+)","host":"(?:[^"\\]|\\.)*","time":(\d{1,12}(?:\.\d+)?)[,}]')
 BACKWARDS = 2.0  # hosts' clocks differ a little; more than this is a jump

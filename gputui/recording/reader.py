@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from itertools import islice, pairwise
 from typing import BinaryIO
 
-from gputui.errors import Failure
-from gputui.model import Frame
+from gputui.model.frame import Frame
+from gputui.model.wire.lines import BadLine, Decoder, Header, Message, NewerFormat
 from gputui.recording import container
 from gputui.recording.container import Position
-from gputui.wire.lines import BadLine, Decoder, Header, Message, NewerFormat
+from gputui.system.errors import Failure
 
 MOST_WARNINGS = 5
 MOST_LINES_SEARCHED = 200_000  # for a header; damage makes many short lines

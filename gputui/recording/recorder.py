@@ -7,17 +7,17 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from gputui import background, files
-from gputui.errors import Failure
-from gputui.model import Frame
+from gputui.model.frame import Frame
+from gputui.model.wire.lines import Message
+from gputui.recording import changes
 from gputui.recording.flight import FlightOptions, FlightRecorder
 from gputui.recording.scalar_tap import ScalarTap
 from gputui.recording.writer import Writer
-from gputui.state import changes
-from gputui.wire.lines import Message
+from gputui.system import background, files
+from gputui.system.errors import Failure
 
 if TYPE_CHECKING:
-    from gputui.sources.source import Source
+    from gputui.model.source import Source
 
 HUNG_AFTER = 10.0
 

@@ -5,13 +5,13 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from gputui import background
-from gputui.errors import Failure
-from gputui.requests import TailScalars
-from gputui.wire.lines import Message
+from gputui.model.requests import TailScalars
+from gputui.model.wire.lines import Message
+from gputui.system import background
+from gputui.system.errors import Failure
 
 if TYPE_CHECKING:
-    from gputui.sources.source import Source
+    from gputui.model.source import Source
 
 POLL = 2.0
 LAST_WAIT = 3.0

@@ -13,14 +13,14 @@ from contextlib import suppress
 from itertools import count
 from typing import BinaryIO
 
-from gputui import files
-from gputui.errors import Failure
-from gputui.model import Frame
+from gputui.model.frame import Frame
+from gputui.model.wire.lines import LONGEST_LINE, VERSION, Encoder, Header, Message
 from gputui.recording import container
+from gputui.recording.changes import is_gap
 from gputui.recording.container import GZIP_HEADER, LARGEST_PART, Position, sealed
 from gputui.recording.reader import Reader
-from gputui.state.changes import is_gap
-from gputui.wire.lines import LONGEST_LINE, VERSION, Encoder, Header, Message
+from gputui.system import files
+from gputui.system.errors import Failure
 
 LAST_BLOCK = b"\x03\x00"
 FRAMES_A_PART = 30  # of each host. A part is read on its own, so this bounds both a seek and the cost of damage

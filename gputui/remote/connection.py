@@ -13,15 +13,15 @@ from itertools import count
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from gputui import limits
-from gputui.errors import Failure
-from gputui.model import Frame
+from gputui.model.frame import Frame
+from gputui.model.requests import Answer, Request
+from gputui.model.wire import values
+from gputui.model.wire.lines import LONGEST_LINE, VERSION, BadLine, Decoder
 from gputui.remote import protocol, routes
 from gputui.remote.protocol import Hello
 from gputui.remote.routes import Route
-from gputui.requests import Answer, Request
-from gputui.wire import values
-from gputui.wire.lines import LONGEST_LINE, VERSION, BadLine, Decoder
+from gputui.system import limits
+from gputui.system.errors import Failure
 
 HELLO_DEADLINE = 25.0
 SILENT_DEADLINE = 60.0

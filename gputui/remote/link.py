@@ -5,14 +5,15 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from gputui import __version__, background
-from gputui.errors import Failure
-from gputui.model import Frame
+from gputui import __version__
+from gputui.model.frame import Frame
 from gputui.remote import routes
 from gputui.remote.connection import Broken, Connection
 from gputui.remote.routes import Route
 from gputui.slurm import node
 from gputui.slurm.placement import Placement
+from gputui.system import background
+from gputui.system.errors import Failure
 
 FIRST_RETRY, LONGEST_RETRY = 4.0, 300.0  # each srun is a step in the job's accounting
 LATE_AFTER = 2.5  # seconds beyond the interval

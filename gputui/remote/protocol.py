@@ -5,13 +5,13 @@ import typing
 from dataclasses import dataclass
 from typing import Any
 
-from gputui import requests
-from gputui.errors import Failure
-from gputui.masking import mask_variable
-from gputui.requests import Request
-from gputui.wire import values
-from gputui.wire.lines import LONGEST_LINE, SHRUNK_SIZE
-from gputui.wire.shrinking import shrink
+from gputui.model import requests
+from gputui.model.requests import Request
+from gputui.model.wire import values
+from gputui.model.wire.lines import LONGEST_LINE, SHRUNK_SIZE
+from gputui.model.wire.shrinking import shrink
+from gputui.system.errors import Failure
+from gputui.system.masking import mask_variable
 
 # An agent does these and nothing else. None of them carries a command to run.
 ALLOWED: dict[str, Any] = {

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gputui.environment import own_command
 from gputui.slurm import commands
 from gputui.slurm.placement import Placement
+from gputui.system.environment import own_command
 
 SSH_OPTIONS = (
     *("BatchMode=yes", "ConnectTimeout=10", "ServerAliveInterval=15", "ServerAliveCountMax=3"),

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from gputui.model.series import NewPoints
 from gputui.scalars.bulk import POINT, Array
 from gputui.scalars.event_file import Batch
 from gputui.scalars.folder import Update
-from gputui.series import NewPoints
 
 _RAW = f"V{POINT.itemsize}"  # NumPy copies plain bytes many times faster than records
 

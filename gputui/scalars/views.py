@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from gputui.model.series import Column, Point, Scalars, Series, View, portable
 from gputui.scalars import names
 from gputui.scalars.bulk import Array
 from gputui.scalars.store import Store, chosen, joined, standing
-from gputui.series import Column, Point, Scalars, Series, View, portable
 
 RATE_OVER = 50  # points
 MOST_DOTS = 1000

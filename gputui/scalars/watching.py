@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from gputui import background
+from gputui.model.series import NewPoints, Scalars, View, portable
 from gputui.scalars import views
 from gputui.scalars.bulk import Array
 from gputui.scalars.event_file import Batch
 from gputui.scalars.folder import SOONEST, Folder, Update
 from gputui.scalars.store import Store, chosen, joined
-from gputui.series import NewPoints, Scalars, View, portable
+from gputui.system import background
 
 FORGET_AFTER = 120.0
 FIRST_WAIT = 0.3

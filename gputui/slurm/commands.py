@@ -7,8 +7,8 @@ import threading
 from collections.abc import Sequence
 from functools import cache
 
-from gputui.errors import Failure
-from gputui.tools import command
+from gputui.system import command
+from gputui.system.errors import Failure
 
 DEADLINE = 25.0
 FIELD, RECORD = "\x1f", "\x1e"  # job names may hold anything that people type

@@ -5,12 +5,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gputui import background
-from gputui.collect import identity, procfs
-from gputui.errors import Failure
-from gputui.model import Allocation, Frame, Gpu
+from gputui.host import identity, procfs
+from gputui.model.frame import Allocation, Frame, Gpu
 from gputui.slurm import placement
 from gputui.slurm.placement import Placement, Share
+from gputui.system import background
+from gputui.system.errors import Failure
 
 CPU_WINDOW = 0.3
 AFTER_A_FAILURE = 300.0

@@ -4,8 +4,8 @@ import os
 import re
 from typing import NamedTuple
 
-from gputui.errors import Failure
 from gputui.slurm import commands, spellings
+from gputui.system.errors import Failure
 
 MOST_JOBS = 64
 FIELDS = ("JobID", "JobArrayID", "State", "UserID", "UserName", "StartTime", "EndTime", "Reason")

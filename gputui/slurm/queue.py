@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from gputui.cluster import Cluster, Job, Node
-from gputui.errors import Failure
+from gputui.model.cluster import Cluster, Job, Node
 from gputui.slurm import commands, reasons, spellings
+from gputui.system.errors import Failure
 
 JOBS_EVERY, NODES_EVERY = 30.0, 60.0
 MOST_QOS_ASKED = 3

@@ -6,12 +6,12 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from gputui.model import Frame
-from gputui.requests import Answer, GpuDetails, ReadGpu, Request
-from gputui.ticks import ticks
+from gputui.model.frame import Frame
+from gputui.model.requests import Answer, GpuDetails, ReadGpu, Request
+from gputui.system.ticks import ticks
 
 if TYPE_CHECKING:
-    from gputui.collect.collector import Collector
+    from gputui.sources.collector import Collector
 
 LONGEST_PATIENCE = 0.5
 RATE_GAP = 0.11  # the least time over which the driver gives SM activity
@@ -41,7 +41,7 @@ class LocalSource:
         """Started on first use: a dump by PID needs no driver."""
         if self._started is None:
             with self._turn:
-                from gputui.collect.collector import Collector
+                from gputui.sources.collector import Collector
 
                 self._started = self._started or Collector(self.host)
         return self._started

@@ -4,12 +4,15 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from gputui import background, requests
-from gputui.collect import logdirs, ranks, spying, targets
-from gputui.errors import Failure
-from gputui.model import Frame
-from gputui.series import ScalarUpdate
-from gputui.stacks import Dumps
+from gputui.host import ranks, targets
+from gputui.model import requests
+from gputui.model.frame import Frame
+from gputui.model.series import ScalarUpdate
+from gputui.model.stacks import Dumps
+from gputui.scalars import logdirs
+from gputui.stacks import spying
+from gputui.system import background
+from gputui.system.errors import Failure
 
 if TYPE_CHECKING:
     from gputui.nsys.capturing import Capturing

@@ -6,17 +6,17 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from gputui import requests
-from gputui.errors import Failure
-from gputui.events import Event
-from gputui.findings import Finding
-from gputui.model import Frame
+from gputui.model import requests
+from gputui.model.events import Event
+from gputui.model.findings import Finding
+from gputui.model.frame import Frame
+from gputui.model.requests import GpuDetails
+from gputui.model.series import Logdirs, ScalarUpdate
+from gputui.model.stacks import Dumps, Profile
+from gputui.model.wire.lines import Decoder, Message
 from gputui.recording.index import Index
 from gputui.recording.reader import Reader
-from gputui.requests import GpuDetails
-from gputui.series import Logdirs, ScalarUpdate
-from gputui.stacks import Dumps, Profile
-from gputui.wire.lines import Decoder, Message
+from gputui.system.errors import Failure
 
 if TYPE_CHECKING:
     from gputui.scalars.store import Store

@@ -8,14 +8,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from gputui import background, requests
-from gputui.errors import Failure
-from gputui.model import Frame
+from gputui.model import requests
+from gputui.model.frame import Frame
+from gputui.model.requests import Answer, Request
+from gputui.model.series import Logdirs
 from gputui.remote import routes
 from gputui.remote.link import CONNECTING, Link
-from gputui.requests import Answer, Request
-from gputui.series import Logdirs
 from gputui.slurm import commands, placement
+from gputui.system import background
+from gputui.system.errors import Failure
 
 MOST_NODES = 64  # each costs the login node two processes and three ports
 STAGGER = 0.02

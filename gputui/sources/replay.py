@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from gputui import background
-from gputui.errors import Failure
-from gputui.model import Frame
+from gputui.model.frame import Frame
+from gputui.model.requests import Answer, Request
+from gputui.model.wire.lines import Decoder, Header
 from gputui.recording.index import Index
 from gputui.recording.reader import Reader
-from gputui.requests import Answer, Request
 from gputui.sources.recorded_answers import answer
-from gputui.wire.lines import Decoder, Header
+from gputui.system import background
+from gputui.system.errors import Failure
 
 LEAD_IN = 240  # ticks that are read before the point sought, for the charts
 LEAD_IN_PARTS = 9

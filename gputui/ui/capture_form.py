@@ -5,15 +5,15 @@ import shlex
 from collections.abc import Callable
 from contextlib import suppress
 
-from gputui.errors import Failure
-from gputui.model import Frame
-from gputui.render import formats
-from gputui.requests import LaunchCapture, ReadProcess, Target
-from gputui.state import health
-from gputui.state.selection import named_gpus
+from gputui.gpu import health
+from gputui.gpu.selection import named_gpus
+from gputui.model.frame import Frame
+from gputui.model.requests import LaunchCapture, ReadProcess, Target
+from gputui.system import formats
+from gputui.system.errors import Failure
+from gputui.system.units import parse_delay
 from gputui.ui.context import Context
 from gputui.ui.dialogs import Confirm, Prompt
-from gputui.units import parse_delay
 
 SECONDS = 5.0
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from gputui.captures import Capture, Captures
-from gputui.requests import Answer, ListCaptures, Request
+from gputui.model.captures import Capture, Captures
+from gputui.model.requests import Answer, ListCaptures, Request
 
 Ask = Callable[[Request[Answer], Callable[[Answer], None], Callable[[str], None]], None]
 

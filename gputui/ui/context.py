@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from gputui import files
-from gputui.requests import Answer, Request
+from gputui.model.requests import Answer, Request
+from gputui.system import files
 from gputui.ui.capture_watch import CaptureWatch
 from gputui.ui.dialogs import Dialog, Prompt
 from gputui.ui.feed import Feed

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from gputui.model import Frame, Process
-from gputui.render.gpus import units_of
-from gputui.state.cuda_order import Unit
-from gputui.state.process_rows import Listing, ProcessRow, process_rows
+from gputui.gpu.cuda_order import Unit
+from gputui.model.frame import Frame, Process
+from gputui.model.process_rows import Listing, ProcessRow, process_rows
+from gputui.views.gpus import units_of
 
 HOLD_ORDER_FOR = 3.0  # seconds after a move, so that rows do not jump from under the selection
 

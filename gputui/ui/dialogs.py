@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from gputui.render.spans import Line, cells, spread, wrap
 from gputui.ui.keys import latin
+from gputui.views.spans import Line, cells, spread, wrap
 
 LONGEST_ENTRY = 4096
 

@@ -5,18 +5,17 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from gputui import background
 from gputui.diagnose.flags import Flags
-from gputui.errors import Failure
-from gputui.events import Event
-from gputui.model import Frame
-from gputui.render import formats
-from gputui.render.spans import Line
-from gputui.sources.source import Source
-from gputui.state.changes import changes
-from gputui.state.history import History, Moment
-from gputui.state.selection import narrow
+from gputui.gpu.selection import narrow
+from gputui.model.events import Event
+from gputui.model.frame import Frame
+from gputui.model.history import History, Moment
+from gputui.model.source import Source
+from gputui.recording.changes import changes
+from gputui.system import background, formats
+from gputui.system.errors import Failure
 from gputui.ui.inbox import Inbox, reraise
+from gputui.views.spans import Line
 
 KEEP_EVERY = 5  # ticks
 MOST_KEPT = 360

@@ -2,8 +2,8 @@
 
 from functools import lru_cache
 
-from gputui.render.spans import Line, cells, spread
 from gputui.ui import keys
+from gputui.views.spans import Line, cells, spread
 
 Hint = tuple[str, str]  # a key's name, and its word
 Scopes = tuple[str, ...]

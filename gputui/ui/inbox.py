@@ -6,8 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-from gputui import background
-from gputui.errors import Failure
+from gputui.system import background
+from gputui.system.errors import Failure
 
 T = TypeVar("T")
 

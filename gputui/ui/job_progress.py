@@ -1,12 +1,12 @@
 """The selected job's step, rate and loss, for the main screen."""
 
-from gputui.render.scalars import progress_line
-from gputui.render.spans import Line
-from gputui.requests import FindLogdirs, ReadScalars, Target
-from gputui.series import Logdirs, Scalars, View
+from gputui.model.requests import FindLogdirs, ReadScalars, Target
+from gputui.model.series import Logdirs, Scalars, View
 from gputui.ui.context import Context
 from gputui.ui.cursor import Subject
 from gputui.ui.panels.panel import Query
+from gputui.views.scalars import progress_line
+from gputui.views.spans import Line
 
 READ_EVERY = 2.0
 SEARCH_AGAIN = (5.0, 60.0)  # at first, and at most: most processes write no scalars

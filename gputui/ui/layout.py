@@ -3,13 +3,7 @@
 from collections.abc import Callable
 from itertools import chain, repeat
 
-from gputui.render.charts import LEAST_HEIGHT
-from gputui.render.gpus import gpu_table
-from gputui.render.header import header
-from gputui.render.processes import no_processes, process_table
-from gputui.render.spans import Line, crop, rule, spread, styled, wrap
-from gputui.render.table import highlighted
-from gputui.state.history import Moment
+from gputui.model.history import Moment
 from gputui.ui.cursor import Cursor, Subject
 from gputui.ui.footer import IN_A_REPLAY, Hint, footer
 from gputui.ui.job_progress import JobProgress
@@ -18,6 +12,12 @@ from gputui.ui.panels.panel import Panel
 from gputui.ui.recording import Recording
 from gputui.ui.stage import Stage
 from gputui.ui.window import Window
+from gputui.views.charts import LEAST_HEIGHT
+from gputui.views.gpus import gpu_table
+from gputui.views.header import header
+from gputui.views.processes import no_processes, process_table
+from gputui.views.spans import Line, crop, rule, spread, styled, wrap
+from gputui.views.table import highlighted
 
 Hit = tuple[str, int | float | str]
 

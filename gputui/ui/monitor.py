@@ -4,9 +4,8 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from gputui.model import STARTING, Frame
-from gputui.render.spans import Line
-from gputui.state.process_rows import SORT_COLUMNS, Listing
+from gputui.model.frame import STARTING, Frame
+from gputui.model.process_rows import SORT_COLUMNS, Listing
 from gputui.ui import keys
 from gputui.ui.context import Context
 from gputui.ui.dialogs import Prompt
@@ -27,6 +26,7 @@ from gputui.ui.panels.why import WhyPanel
 from gputui.ui.recording import Recording
 from gputui.ui.row_keys import RowKeys
 from gputui.ui.stage import Stage
+from gputui.views.spans import Line
 
 # By their actions in the key table.
 PANELS: dict[str, type[Panel]] = {

@@ -1,11 +1,11 @@
 """The overview of many nodes, and its keys."""
 
-from gputui.render import formats
-from gputui.render.overview import Overview
-from gputui.render.spans import Line, crop, side_by_side
-from gputui.render.table import highlighted
+from gputui.system import formats
 from gputui.ui.context import Context
 from gputui.ui.window import Window
+from gputui.views.overview import Overview
+from gputui.views.spans import Line, crop, side_by_side
+from gputui.views.table import highlighted
 
 
 class Nodes:

@@ -7,9 +7,9 @@ from functools import cache, partial
 from rich.color import Color, ColorSystem
 from rich.color_triplet import ColorTriplet
 
-from gputui.render.glyphs import to_ascii
-from gputui.render.palette import EFFECTS, look
-from gputui.render.spans import Line, cells
+from gputui.views.glyphs import to_ascii
+from gputui.views.palette import EFFECTS, look
+from gputui.views.spans import Line, cells
 
 Placed = tuple[int, str, str]  # a span, after the column in which it starts
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from gputui.model import Frame
+from gputui.model.frame import Frame
 from gputui.ui.context import Context
 
 if TYPE_CHECKING:

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
-from gputui.events import FAULTS
-from gputui.model import Frame
-from gputui.render import formats
-from gputui.render.spans import Line
+from gputui.model.events import FAULTS
+from gputui.model.frame import Frame
 from gputui.sources.replay import Batch, ReplaySource
+from gputui.system import formats
 from gputui.ui.feed import Feed
+from gputui.views.spans import Line
 
 SPEEDS = (1, 2, 5, 10, 30, 60, 300)
 STEP = 10  # ticks, at normal speed

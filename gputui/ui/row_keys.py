@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from gputui.requests import SignalName
-from gputui.state.process_rows import SORT_COLUMNS
+from gputui.model.process_rows import SORT_COLUMNS
+from gputui.model.requests import SignalName
 from gputui.ui.dialogs import Prompt
 from gputui.ui.panels.panel import FAR
 from gputui.ui.signals import offer_signal

@@ -1,11 +1,11 @@
 """The only path from a key to a signal."""
 
-from gputui.model import Process
-from gputui.render import formats
-from gputui.render.spans import shorten
-from gputui.requests import SendSignal, SignalName, Target
+from gputui.model.frame import Process
+from gputui.model.requests import SendSignal, SignalName, Target
+from gputui.system import formats
 from gputui.ui.context import Context
 from gputui.ui.dialogs import Confirm
+from gputui.views.spans import shorten
 
 VERBS = {"SIGTERM": "Terminate", "SIGKILL": "Kill", "SIGINT": "Interrupt"}
 

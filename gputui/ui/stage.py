@@ -1,6 +1,6 @@
 """The selection, and the panel that is open on it."""
 
-from gputui.state.process_rows import Listing
+from gputui.model.process_rows import Listing
 from gputui.ui.context import Context
 from gputui.ui.cursor import Cursor, Subject
 from gputui.ui.nodes import Nodes

@@ -11,7 +11,7 @@ from contextlib import suppress
 from textual._xterm_parser import XTermParser
 from textual.drivers import linux_driver
 
-from gputui import background
+from gputui.system import background
 from gputui.ui.start import ALTERNATE_SCREEN
 
 GRACE = 1.0

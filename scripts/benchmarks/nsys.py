@@ -6,7 +6,7 @@ import tempfile
 
 from gputui.nsys.capturing import configured_nsys
 from scripts.benchmarks.harness import GPUTUI, measured, show
-from tests.exports import add_cuda
+from tests.made_up.exports import add_cuda
 
 REPORTS = "cuda_api_sum,cuda_gpu_kern_sum,cuda_gpu_mem_time_sum,cuda_gpu_mem_size_sum,osrt_sum"
 

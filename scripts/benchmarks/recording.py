@@ -9,7 +9,7 @@ import tempfile
 import time
 from dataclasses import replace
 
-from gputui.model import Frame
+from gputui.model.frame import Frame
 from gputui.recording.reader import Reader
 from gputui.recording.writer import Writer
 from scripts.benchmarks.harness import GPUTUI, NVITOP, busy_machine, measured, peak_memory, show, watch

@@ -18,7 +18,7 @@ Empty().run()
 # The screen's state, fed a week of frames at 10 s, with a process that changes every minute.
 WEEK = """
 import gc
-from tests import frames
+from tests.made_up import frames
 from tests.ui.rig import Rig
 rig = Rig()
 rig.source.interval = 10.0

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from gputui.tools import pyspy
+from gputui.stacks import pyspy
 from scripts.benchmarks.harness import GPUTUI, medians, running, show, wall_time
 from tests import standin
 from tests.terminal import Terminal

@@ -8,9 +8,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from gputui.collect import refusals
-from gputui.errors import Failure
-from gputui.tools import command
+from gputui.stacks import refusals
+from gputui.system import command
+from gputui.system.errors import Failure
 from tests.standin import GIB, Machine
 from tests.support import GPUTUI, answer, as_user
 from tests.terminal import eventually

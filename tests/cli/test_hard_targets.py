@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from gputui.requests import FindProcess, SampleStacks, Target
+from gputui.model.requests import FindProcess, SampleStacks, Target
 from gputui.sources.local import LocalSource
 from tests.standin import GIB
 from tests.support import answer, in_container, lacking, other_pythons

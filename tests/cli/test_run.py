@@ -2,7 +2,7 @@ import signal
 import subprocess
 import sys
 
-from gputui.tools import launch
+from gputui.probe import launch
 
 
 def test_input_output_and_status_pass_through(gputui):

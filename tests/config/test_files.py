@@ -2,7 +2,7 @@ import pytest
 
 from gputui.config.settings import load_settings
 from gputui.config.themes import BUILT_IN, ROLES, load_theme
-from gputui.errors import Failure
+from gputui.system.errors import Failure
 
 SETTINGS = '# café\nTheme = "light"\ninterval = "2S"\nmouse = false\n'
 

@@ -16,11 +16,11 @@ from pathlib import Path
 
 import psutil
 
-from gputui import background
+from gputui.model.stacks import Profile
+from gputui.model.wire.lines import Header
 from gputui.recording.reader import Reader
 from gputui.recording.writer import Writer
-from gputui.stacks import Profile
-from gputui.wire.lines import Header
+from gputui.system import background
 from tests import standin
 from tests.support import GPUTUI
 

@@ -8,11 +8,11 @@ import pytest
 from gputui.diagnose.engine import diagnose
 from gputui.diagnose.gathering import own_gpu_processes
 from gputui.diagnose.scene import Evidence
-from gputui.model import Frame
+from gputui.model.frame import Frame
+from gputui.model.stacks import Profile
 from gputui.recording.reader import Reader
-from gputui.render.findings import finding_lines
-from gputui.render.spans import as_text
-from gputui.stacks import Profile
+from gputui.views.findings import finding_lines
+from gputui.views.spans import as_text
 from scripts.try_examples import JOBS, expected
 from tests.support import answer
 

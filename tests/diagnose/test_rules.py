@@ -8,14 +8,14 @@ from gputui.diagnose.activities import activity_of, is_validating
 from gputui.diagnose.engine import diagnose
 from gputui.diagnose.flags import Flags
 from gputui.diagnose.scene import Evidence
-from gputui.model import Allocation, GpuUse
-from gputui.requests import SampleStacks
+from gputui.model.frame import Allocation, GpuUse
+from gputui.model.requests import SampleStacks
 from gputui.sources.replay import ReplaySource
 from gputui.ui.replay_feed import ReplayFeed
-from tests import stacks
-from tests.frames import NOW, busy_gpu, frame, gpu, process
-from tests.recordings import write
-from tests.stacks import LOADING, MAIN, library, own
+from tests.made_up import stacks
+from tests.made_up.frames import NOW, busy_gpu, frame, gpu, process
+from tests.made_up.recordings import write
+from tests.made_up.stacks import LOADING, MAIN, library, own
 from tests.standin import GIB
 from tests.support import answer
 from tests.terminal import eventually

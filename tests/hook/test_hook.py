@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from gputui.collect import hook_report, launchers, torch_memory
 from gputui.hook._gputui_probe import report
-from gputui.model import TorchMemory
+from gputui.host import hook_report, launchers
+from gputui.model.frame import TorchMemory
+from gputui.probe import torch_memory
 from tests.standin import GIB, uuid
 from tests.support import RUN, host
 from tests.terminal import eventually

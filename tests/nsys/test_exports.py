@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.exports import add_cuda
+from tests.made_up.exports import add_cuda
 from tests.support import answer
 
 RANKS = """

@@ -4,15 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gputui.captures import Captures
+from gputui.model.captures import Captures
+from gputui.model.requests import ListCaptures, ReadCapture
+from gputui.model.wire.lines import Decoder
 from gputui.nsys.database import summarize
+from gputui.nsys.kernels import kind_of, short_name
 from gputui.nsys.program import Session, parse_sessions
-from gputui.requests import ListCaptures, ReadCapture
-from gputui.state.kernels import kind_of, short_name
 from gputui.ui.panels.capture_results import CaptureResults
-from gputui.wire.lines import Decoder
-from tests import frames
-from tests.exports import add_cuda
+from tests.made_up import frames
+from tests.made_up.exports import add_cuda
 from tests.support import answer
 from tests.ui.rig import Rig
 

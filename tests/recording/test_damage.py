@@ -12,18 +12,18 @@ from pathlib import Path
 
 import pytest
 
-from gputui import requests
-from gputui.errors import Failure
-from gputui.events import Event
-from gputui.model import Frame
+from gputui.model import requests
+from gputui.model.events import Event
+from gputui.model.frame import Frame
+from gputui.model.series import NewPoints, ScalarUpdate, View
+from gputui.model.stacks import Dump, Dumps, Thread
 from gputui.recording.reader import Reader
 from gputui.recording.writer import Writer
-from gputui.series import NewPoints, ScalarUpdate, View
 from gputui.sources.replay import ReplaySource
-from gputui.stacks import Dump, Dumps, Thread
-from tests import frames, stacks
-from tests.frames import NOW
-from tests.recordings import write
+from gputui.system.errors import Failure
+from tests.made_up import frames, stacks
+from tests.made_up.frames import NOW
+from tests.made_up.recordings import write
 from tests.support import answer
 
 FRAMES = [frames.training(second) for second in range(60)]

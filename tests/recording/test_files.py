@@ -9,14 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gputui.errors import Failure
-from gputui.model import Frame
+from gputui.model.frame import Frame
 from gputui.recording.reader import Reader
+from gputui.recording.summary import Summary
 from gputui.recording.writer import Writer
-from gputui.render import report
-from gputui.state.summary import Summary
-from tests import frames
-from tests.recordings import write
+from gputui.system.errors import Failure
+from gputui.views import report
+from tests.made_up import frames
+from tests.made_up.recordings import write
 
 FRAMES = [frames.training(second) for second in range(40)]
 both_forms = pytest.mark.parametrize("name", ["a.jsonl.gz", "a.jsonl"])

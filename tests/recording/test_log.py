@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.recordings import night, write
+from tests.made_up.recordings import night, write
 from tests.standin import GIB
 from tests.support import GPUTUI, answer
 from tests.terminal import eventually

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from gputui.events import Event
-from gputui.state.stalls import Lulls
-from gputui.state.summary import BUCKETS, Summary
-from tests import frames
-from tests.frames import NOW, busy_gpu, frame, process
-from tests.recordings import night, write
+from gputui.diagnose.stalls import Lulls
+from gputui.model.events import Event
+from gputui.recording.summary import BUCKETS, Summary
+from tests.made_up import frames
+from tests.made_up.frames import NOW, busy_gpu, frame, process
+from tests.made_up.recordings import night, write
 from tests.standin import GIB
 from tests.support import answer
 

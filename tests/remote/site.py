@@ -9,7 +9,7 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from gputui.tools import pyspy
+from gputui.stacks import pyspy
 from tests import standin
 from tests.support import NOBODY, lacking, need, need_root
 from tests.terminal import PATIENCE, eventually

@@ -11,12 +11,13 @@ from itertools import islice
 import psutil
 import pytest
 
-from gputui import __version__, background
-from gputui.collect import procfs
+from gputui import __version__
+from gputui.host import procfs
+from gputui.model.requests import FindProcess
 from gputui.remote.connection import Connection
 from gputui.remote.routes import Route
-from gputui.requests import FindProcess
 from gputui.scalars import encoding
+from gputui.system import background
 from tests.standin import GIB
 from tests.support import GPUTUI, answer
 from tests.terminal import PATIENCE, eventually

@@ -4,11 +4,11 @@ import copy
 import queue
 import threading
 
-from gputui.errors import Failure
-from gputui.render.spans import line_cells, plain
-from gputui.state.process_rows import Listing
+from gputui.model.process_rows import Listing
+from gputui.system.errors import Failure
 from gputui.ui.feed import Feed
 from gputui.ui.monitor import Monitor
+from gputui.views.spans import line_cells, plain
 from tests.terminal import eventually
 
 

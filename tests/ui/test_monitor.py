@@ -6,10 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from gputui.captures import Capture, Captures, CaptureSummary, Total
-from gputui.cluster import Cluster, Job
-from gputui.errors import Failure
-from gputui.requests import (
+from gputui.model.captures import Capture, Captures, CaptureSummary, Total
+from gputui.model.cluster import Cluster, Job
+from gputui.model.requests import (
     DumpStacks,
     FindLogdirs,
     ListCaptures,
@@ -21,11 +20,12 @@ from gputui.requests import (
     SendSignal,
     Target,
 )
-from gputui.series import Logdirs
+from gputui.model.series import Logdirs
+from gputui.system.errors import Failure
 from gputui.ui import keys
 from gputui.ui.feed import Feed
-from tests import frames, scalars, stacks
-from tests.frames import busy_gpu, frame, process
+from tests.made_up import frames, scalars, stacks
+from tests.made_up.frames import busy_gpu, frame, process
 from tests.ui.rig import FedSource, Rig
 
 

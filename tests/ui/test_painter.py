@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from rich.color import ColorSystem
 
 from gputui.config.themes import load_theme
-from gputui.render.spans import crop
 from gputui.ui.painter import Painter
+from gputui.views.spans import crop
 
 WIDTH, HEIGHT = 12, 3
 STYLES = ["", "muted", "accent bold", "warn bold reverse", "util on_selection", "on_bar"]

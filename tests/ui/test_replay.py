@@ -2,12 +2,12 @@ from dataclasses import replace
 
 import pytest
 
-from gputui.requests import SendSignal
+from gputui.model.requests import SendSignal
 from gputui.sources.replay import ReplaySource
 from gputui.ui.replay_feed import ReplayFeed
-from tests import frames
-from tests.frames import NOW
-from tests.recordings import night, write
+from tests.made_up import frames
+from tests.made_up.frames import NOW
+from tests.made_up.recordings import night, write
 from tests.terminal import eventually
 from tests.ui.rig import Rig
 

@@ -1,9 +1,7 @@
 import pytest
 
 from gputui.config.themes import load_theme
-from gputui.render.glyphs import to_ascii
-from gputui.render.palette import look
-from gputui.requests import (
+from gputui.model.requests import (
     DumpStacks,
     FindLogdirs,
     GpuDetails,
@@ -14,8 +12,10 @@ from gputui.requests import (
     ReadScalars,
     SampleStacks,
 )
-from gputui.series import Logdirs
-from tests import frames, scalars, stacks
+from gputui.model.series import Logdirs
+from gputui.views.glyphs import to_ascii
+from gputui.views.palette import look
+from tests.made_up import frames, scalars, stacks
 from tests.ui.rig import Rig
 
 READINGS = {

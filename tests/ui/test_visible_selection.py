@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from gputui.cluster import Cluster, Job
-from gputui.requests import ReadCluster
-from tests import frames
+from gputui.model.cluster import Cluster, Job
+from gputui.model.requests import ReadCluster
+from tests.made_up import frames
 from tests.ui.rig import Rig
 
 ROW_KEYS = "TKIdpfensw"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gputui.diagnose.scene import Scene
-from gputui.findings import Finding
+from gputui.model.findings import Finding
 
 # Elementwise work on a large tensor reads 90. Healthy training reads 30 to 65, with its tensor cores at work.
 SATURATED_DRAM, IDLE_TENSOR, IDLE_FP32 = 70, 10, 40

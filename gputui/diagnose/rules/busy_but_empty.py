@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from gputui.diagnose.job import named
 from gputui.diagnose.scene import Scene
-from gputui.findings import Finding
-from gputui.state.stalls import is_empty
+from gputui.diagnose.stalls import is_empty
+from gputui.model.findings import Finding
 
 WORD, ABOUT_THE_CARD = "empty", True
 MOSTLY = 0.7  # of the readings: the first may be from before it began

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from gputui.diagnose.job import Samples, named
 from gputui.diagnose.rules.launch_bound import launching
 from gputui.diagnose.scene import Scene
-from gputui.findings import Finding
-from gputui.state.stalls import WORKING_CPU
+from gputui.diagnose.stalls import WORKING_CPU
+from gputui.model.findings import Finding
 
 
 def find(scene: Scene) -> Iterator[Finding]:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from gputui.diagnose.scene import Scene
-from gputui.findings import Finding
-from gputui.render import formats
-from gputui.state.allocations import is_unused
-from gputui.state.groups import spans
+from gputui.model.findings import Finding
+from gputui.slurm.allocations import is_unused
+from gputui.stacks.groups import spans
+from gputui.system import formats
 
 
 def find(scene: Scene) -> Iterator[Finding]:

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from gputui.diagnose.job import IDLE_BELOW
 from gputui.diagnose.scene import Scene
-from gputui.findings import Finding
-from gputui.render import formats
+from gputui.model.findings import Finding
+from gputui.system import formats
 
 WORD = "idle"
 LEAST_HELD = 256 * 2**20  # less than a CUDA context

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from gputui.diagnose.job import Job, named
 from gputui.diagnose.scene import Scene
-from gputui.findings import Finding
-from gputui.state.averages import mean
+from gputui.model.findings import Finding
+from gputui.system.averages import mean
 
 SATURATED = 70  # a worker's CPU below this means that it waits too, for storage or the network
 MOST_ADVISED = 8

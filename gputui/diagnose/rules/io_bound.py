@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gputui.diagnose.job import named
 from gputui.diagnose.scene import Scene
-from gputui.findings import Finding
+from gputui.model.findings import Finding
 
 ADVICE = "Save and log less often, to a local disk, or from a background thread."
 TRAINER_ADVICE = "Raise the Trainer's save_steps or logging_steps, or put its output_dir on a local disk."

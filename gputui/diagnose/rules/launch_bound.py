@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from gputui.diagnose.job import Job, Samples
 from gputui.diagnose.scene import Scene
-from gputui.findings import Finding
-from gputui.state.stalls import is_empty
+from gputui.diagnose.stalls import is_empty
+from gputui.model.findings import Finding
 
 THIN_SM = 35  # of a card that is always running something; healthy training has 80 to 99
 # torch lets go of the GIL in each operation, and plain Python never does. So own lines with no torch frame below

@@ -5,8 +5,8 @@ from itertools import pairwise
 
 from gputui.diagnose.job import Job
 from gputui.diagnose.scene import Scene
-from gputui.findings import Finding
-from gputui.render import formats
+from gputui.model.findings import Finding
+from gputui.system import formats
 
 WORD, WORD_AFTER = "growing", 30.0  # seconds: the rows have no stack by which to know a start-up
 PARTS = 4  # the time is cut into these, and each must hold more than the last

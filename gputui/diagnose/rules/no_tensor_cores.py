@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gputui.diagnose.scene import Scene
-from gputui.findings import Finding
+from gputui.model.findings import Finding
 
 DENSE_FP32, IDLE_TENSOR = 40, 2  # fp32 training reads 77 and 0
 ADVICE = 'Call torch.set_float32_matmul_precision("high"), or train under torch.autocast with bfloat16.'

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from gputui.diagnose.scene import Scene
-from gputui.findings import Finding
-from gputui.state.allocations import cards_not_given
-from gputui.state.groups import spans
+from gputui.model.findings import Finding
+from gputui.slurm.allocations import cards_not_given
+from gputui.stacks.groups import spans
 
 ADVICE = 'Keep to the job\'s cards. Docker ignores Slurm: pass it --gpus "device=$SLURM_JOB_GPUS" and not --gpus all.'
 

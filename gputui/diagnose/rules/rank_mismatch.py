@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from gputui.diagnose.activities import DEVICE_WAITS
 from gputui.diagnose.job import Job, named
 from gputui.diagnose.scene import Scene
-from gputui.findings import Finding
-from gputui.stacks import Call
-from gputui.state.groups import who
+from gputui.model.findings import Finding
+from gputui.model.stacks import Call
+from gputui.stacks.groups import who
 
 APART = 35  # points of a rank's time in a place, beyond the median of the other ranks' time there
 

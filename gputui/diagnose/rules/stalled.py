@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gputui.diagnose.job import named
 from gputui.diagnose.scene import Scene
-from gputui.findings import Finding
+from gputui.model.findings import Finding
 
 ADVICE = "See what that line waits for: `gputui dump --all` shows every rank and worker."
 

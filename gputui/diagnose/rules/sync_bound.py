@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gputui.diagnose.job import named
 from gputui.diagnose.scene import Scene
-from gputui.findings import Finding
+from gputui.model.findings import Finding
 
 ADVICE = "Keep the values on the GPU, as a tensor, and fetch them once in many steps."
 # A loop of tiny operations spends about as long launching each as fetching its result.

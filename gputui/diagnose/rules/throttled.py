@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from gputui.diagnose.scene import Scene
-from gputui.findings import Finding
-from gputui.render import formats
-from gputui.state import health
+from gputui.gpu import health
+from gputui.model.findings import Finding
+from gputui.system import formats
 
 WORD, ABOUT_THE_CARD = "throttled", True
 OFTEN = 0.3  # of the readings: a hot card goes in and out of it

@@ -4,16 +4,16 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from gputui.captures import TABLES, CaptureSummary, Total
-from gputui.render import capture
-from gputui.render.spans import Line, wrap
-from gputui.render.table import highlighted
-from gputui.state.history import Moment
+from gputui.model.captures import TABLES, CaptureSummary, Total
+from gputui.model.history import Moment
 from gputui.ui.context import Context
 from gputui.ui.cursor import Subject
 from gputui.ui.dialogs import Prompt
 from gputui.ui.keys import SCROLLING
 from gputui.ui.panels.panel import ListPanel, Panel
+from gputui.views import capture
+from gputui.views.spans import Line, wrap
+from gputui.views.table import highlighted
 
 ORDERS: dict[str, Callable[[Total], Any]] = {
     "total": lambda row: -row.total,

@@ -3,18 +3,19 @@
 import time
 from functools import partial
 
-from gputui.captures import Capture, Captures, CaptureSummary
-from gputui.render import capture, formats, glyphs
-from gputui.render.spans import Line, wrap
-from gputui.render.table import highlighted
-from gputui.requests import LaunchCapture, ListCaptures, ReadCapture, StartCapture, Target
-from gputui.state.history import Moment
+from gputui.model.captures import Capture, Captures, CaptureSummary
+from gputui.model.history import Moment
+from gputui.model.requests import LaunchCapture, ListCaptures, ReadCapture, StartCapture, Target
+from gputui.system import formats
 from gputui.ui.capture_form import SECONDS, CaptureForm
 from gputui.ui.context import Context
 from gputui.ui.cursor import Subject
 from gputui.ui.keys import SCROLLING
 from gputui.ui.panels.capture_results import CaptureResults
 from gputui.ui.panels.panel import ListPanel, Query
+from gputui.views import capture, glyphs
+from gputui.views.spans import Line, wrap
+from gputui.views.table import highlighted
 
 
 class CapturesPanel(ListPanel):

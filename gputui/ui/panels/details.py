@@ -1,12 +1,12 @@
 """Everything about the selected card and process, read only while it is shown."""
 
-from gputui.render import details
-from gputui.render.spans import Line, wrap
-from gputui.requests import GpuDetails, ProcessDetails, ReadGpu, ReadProcess, Target
-from gputui.state.history import Moment
+from gputui.model.history import Moment
+from gputui.model.requests import GpuDetails, ProcessDetails, ReadGpu, ReadProcess, Target
 from gputui.ui.context import Context
 from gputui.ui.cursor import Subject
 from gputui.ui.panels.panel import Query, ScrollingPanel
+from gputui.views import details
+from gputui.views.spans import Line, wrap
 
 
 class DetailsPanel(ScrollingPanel):

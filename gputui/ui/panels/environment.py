@@ -1,13 +1,13 @@
 """A process's environment."""
 
-from gputui.render.spans import Line, fit, wrap
-from gputui.requests import ReadEnvironment, Target
-from gputui.state.history import Moment
+from gputui.model.history import Moment
+from gputui.model.requests import ReadEnvironment, Target
 from gputui.ui.context import Context
 from gputui.ui.cursor import Subject
 from gputui.ui.dialogs import Prompt
 from gputui.ui.keys import SCROLLING
 from gputui.ui.panels.panel import Query, ScrollingPanel
+from gputui.views.spans import Line, fit, wrap
 
 LONGEST_VALUE = 2000
 ABOUT_GPUS = ("CUDA", "NCCL", "TORCH", "PYTORCH", "RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_", "NVIDIA", "OMP_")

@@ -2,15 +2,16 @@
 
 import copy
 
-from gputui import files
-from gputui.render import flame, profile_files
-from gputui.render.flame import Box, Path
-from gputui.render.spans import Line, plain
-from gputui.render.stacks import call_line
-from gputui.state.history import Moment
-from gputui.state.tally import flame_tree
+from gputui.export import profile_files
+from gputui.model.history import Moment
+from gputui.stacks.tally import flame_tree
+from gputui.system import files
 from gputui.ui.panels.sampling import SamplingPanel
 from gputui.ui.window import Window
+from gputui.views import flame
+from gputui.views.flame import Box, Path
+from gputui.views.spans import Line, plain
+from gputui.views.stacks import call_line
 
 
 class FlamePanel(SamplingPanel):

@@ -1,10 +1,10 @@
 """The key table, and what the screen's words mean."""
 
 from gputui import __version__
-from gputui.render.spans import Line, fit, side_by_side, wrap
-from gputui.state.history import Moment
+from gputui.model.history import Moment
 from gputui.ui.keys import KEYS
 from gputui.ui.panels.panel import ScrollingPanel
+from gputui.views.spans import Line, fit, side_by_side, wrap
 
 COLUMN_WIDTH = 72
 TERM_WIDTH = 14

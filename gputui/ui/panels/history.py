@@ -1,11 +1,11 @@
 """The charts that fill the spare rows."""
 
-from gputui.render import formats
-from gputui.render.charts import history_charts
-from gputui.render.spans import Line
-from gputui.state.cuda_order import Unit, unit_label
-from gputui.state.history import Moment
+from gputui.gpu.cuda_order import Unit, unit_label
+from gputui.model.history import Moment
+from gputui.system import formats
 from gputui.ui.panels.panel import Panel
+from gputui.views.charts import history_charts
+from gputui.views.spans import Line
 
 ZOOMS = (1, 2, 5, 10, 30)
 REDRAW_AFTER = 2.0  # seconds: a chart is most of the screen's work and traffic, and the sparklines move each tick

@@ -1,16 +1,16 @@
 """The user's Slurm jobs, above the cluster's free GPUs."""
 
-from gputui.cluster import Cluster
-from gputui.render import formats
-from gputui.render.cluster import cluster_lines, jobs_table
-from gputui.render.spans import Line, wrap
-from gputui.render.table import highlighted
-from gputui.requests import ReadCluster
-from gputui.state.history import Moment
+from gputui.model.cluster import Cluster
+from gputui.model.history import Moment
+from gputui.model.requests import ReadCluster
+from gputui.system import formats
 from gputui.ui.context import Context
 from gputui.ui.cursor import Subject
 from gputui.ui.keys import SCROLLING
 from gputui.ui.panels.panel import ListPanel, Query
+from gputui.views.cluster import cluster_lines, jobs_table
+from gputui.views.spans import Line, wrap
+from gputui.views.table import highlighted
 
 
 class JobsPanel(ListPanel):

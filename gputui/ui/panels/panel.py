@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Generic
 
-from gputui.render.spans import Line
-from gputui.requests import Answer, Request
-from gputui.state.history import Moment
+from gputui.model.history import Moment
+from gputui.model.requests import Answer, Request
 from gputui.ui.context import Context
 from gputui.ui.cursor import Subject
 from gputui.ui.keys import SCROLLING
 from gputui.ui.window import Window
+from gputui.views.spans import Line
 
 FAR = 10**9
 

@@ -1,13 +1,13 @@
 """What the top and flame panels share: back-to-back windows of samples, for as long as the panel is open."""
 
-from gputui.render import top
-from gputui.render.spans import Line, wrap
-from gputui.requests import SampleStacks, Target
-from gputui.stacks import Profile
-from gputui.state.tally import Tally
+from gputui.model.requests import SampleStacks, Target
+from gputui.model.stacks import Profile
+from gputui.stacks.tally import Tally
 from gputui.ui.context import Context
 from gputui.ui.cursor import Subject
 from gputui.ui.panels.panel import Panel
+from gputui.views import top
+from gputui.views.spans import Line, wrap
 
 
 class SamplingPanel(Panel):

@@ -2,15 +2,16 @@
 
 from dataclasses import replace
 
-from gputui.render import charts, formats
-from gputui.render.spans import Line, joined, side_by_side, wrap
-from gputui.requests import FindLogdirs, ReadScalars, Target
-from gputui.series import Logdirs, Scalars, Series, View
-from gputui.state.history import Moment
+from gputui.model.history import Moment
+from gputui.model.requests import FindLogdirs, ReadScalars, Target
+from gputui.model.series import Logdirs, Scalars, Series, View
+from gputui.system import formats
 from gputui.ui.context import Context
 from gputui.ui.cursor import Subject
 from gputui.ui.dialogs import Prompt
 from gputui.ui.panels.panel import Panel, Query
+from gputui.views import charts
+from gputui.views.spans import Line, joined, side_by_side, wrap
 
 SMOOTHINGS = (0.0, 0.6, 0.9, 0.99)
 CELL = (48, 9)  # the least width and height of a chart in the grid
@@ -105,7 +106,7 @@ class ScalarsPanel(Panel):
         return view.by_time, self._logarithmic, view.smoothing > 0, view.window, view.cursor
 
     def _grid(self, answer: Scalars, down: int, width: int, height: int) -> list[Line]:
-        from gputui.render import scalar_charts as drawing
+        from gputui.views import scalar_charts as drawing
 
         marks, size = drawing.run_marks(answer.series), (width // self._across, max((height - 1) // down, 3))
         legend = joined(([(f"{number} {run}", style)] for run, (number, style) in marks.items()), ("  ", ""))
@@ -120,7 +121,7 @@ class ScalarsPanel(Panel):
         return [[(" ", ""), *legend, (more, "muted")], *(line for row in rows for line in row)]
 
     def _one(self, answer: Scalars, moment: Moment, width: int, height: int) -> list[Line]:
-        from gputui.render import scalar_charts as drawing
+        from gputui.views import scalar_charts as drawing
 
         rows, axes = self._rows(self._selected), drawing.Axes(*self._axes())
         marks = drawing.run_marks(rows)

@@ -2,17 +2,16 @@
 
 from dataclasses import replace
 
-from gputui import files
-from gputui.render import formats
-from gputui.render.spans import UNLIMITED, Line, as_text, wrap
-from gputui.render.stacks import dump_lines
-from gputui.requests import DumpStacks, Target
-from gputui.stacks import Dump, Dumps
-from gputui.state.history import Moment
+from gputui.model.history import Moment
+from gputui.model.requests import DumpStacks, Target
+from gputui.model.stacks import Dump, Dumps
+from gputui.system import files, formats
 from gputui.ui.context import Context
 from gputui.ui.cursor import Subject
 from gputui.ui.keys import SCROLLING
 from gputui.ui.panels.panel import ScrollingPanel
+from gputui.views.spans import UNLIMITED, Line, as_text, wrap
+from gputui.views.stacks import dump_lines
 
 
 class StackPanel(ScrollingPanel):

@@ -1,11 +1,11 @@
 """A live table of the hottest functions."""
 
-from gputui.render.spans import Line
-from gputui.render.top import top_table
-from gputui.state.history import Moment
+from gputui.model.history import Moment
 from gputui.ui.keys import SCROLLING
 from gputui.ui.panels.panel import ScrollingPanel
 from gputui.ui.panels.sampling import SamplingPanel
+from gputui.views.spans import Line
+from gputui.views.top import top_table
 
 MOST_ROWS = 100
 

@@ -2,18 +2,18 @@
 
 from dataclasses import replace
 
-from gputui import files
-from gputui.findings import Finding
-from gputui.model import Frame
-from gputui.render import formats, glyphs
-from gputui.render.findings import finding_lines
-from gputui.render.spans import UNLIMITED, Line, as_text, wrap
-from gputui.requests import ReadFindings, Target
-from gputui.state.history import Moment
+from gputui.model.findings import Finding
+from gputui.model.frame import Frame
+from gputui.model.history import Moment
+from gputui.model.requests import ReadFindings, Target
+from gputui.system import files, formats
 from gputui.ui.context import Context
 from gputui.ui.cursor import Subject
 from gputui.ui.keys import SCROLLING
 from gputui.ui.panels.panel import ScrollingPanel
+from gputui.views import glyphs
+from gputui.views.findings import finding_lines
+from gputui.views.spans import UNLIMITED, Line, as_text, wrap
 
 SECONDS = 5.0
 

@@ -1,1 +1,0 @@
-"""Reads the driver and /proc into the model. Formats nothing."""

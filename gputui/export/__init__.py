@@ -1,0 +1,1 @@
+"""Data for other programs: JSON, CSV, HTML, profiles and nvidia-smi's layout."""

@@ -1,0 +1,1 @@
+"""The cards: reading them through NVML, and what follows from the readings."""

@@ -1,0 +1,39 @@
+"""A card's utilization over a whole tick.
+
+The driver's figure is of the last fifth of a second, so steps that keep time with the ticks read as always busy or
+always idle. Its buffer holds the fifths between, but is dear to read, so it is read only while the load is uneven.
+"""
+
+import time
+
+from gputui.gpu.device import Device
+
+SHORTEST_TICK = 0.4  # two samples
+NOTICEABLE = 15  # points
+
+
+class Utilization:
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._last: tuple[float, int] | None = None
+        self._uneven = True
+
+    def doubt(self) -> None:
+        """Something else has measured another load."""
+        self._uneven = True
+
+    def over_the_tick(self, latest: int | None, sm_active: float | None = None) -> int | None:
+        """Over the same time, utilization cannot be below SM activity."""
+        if latest is None:
+            self._last = None
+            return None
+        now, util = time.time(), latest
+        since, before = self._last or (now, latest)
+        self._uneven |= abs(latest - before) > NOTICEABLE or (sm_active or 0) - latest > NOTICEABLE
+        if self._uneven and now - since >= SHORTEST_TICK:
+            values = [value for at, value in self._device.samples("gpu") or () if at > since and value <= 100]
+            self._uneven = bool(values) and max(values) - min(values) > NOTICEABLE
+            if self._uneven:
+                util = round(sum(values) / len(values))
+        self._last = (now, util)
+        return util

@@ -1,0 +1,1 @@
+"""This machine and its processes, as /proc shows them."""

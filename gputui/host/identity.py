@@ -1,0 +1,58 @@
+"""Who a process is: owner, command, rank and Slurm job. These reads can hang on a process stuck in the kernel."""
+
+import pwd
+import re
+from typing import NamedTuple
+
+from gputui.host import hook_report, launchers, procfs
+from gputui.system.masking import mask_command
+
+JOB_IN_CGROUP = re.compile(rb"/(?:slurm[^/\n]*/uid_\d+|[^/\n]*slurmstepd\.scope)/job_(\d+)")
+STEP_WITHOUT_JOB_ID = re.compile(rb"(?m)^0::(/[\w./-]*slurmstepd\.scope/s[0-9A-Z]{13}/step_\w+)")
+
+
+class Identity(NamedTuple):
+    uid: int | None = None
+    command: str | None = None
+    rank: int | None = None
+    job: str | None = None
+    hooked: bool = False
+    armed: bool = False
+
+
+def identify(pid: int) -> Identity:
+    environment = hook_report.environment(pid) or {}
+    return Identity(
+        uid=procfs.uid(pid),
+        command=mask_command(procfs.arguments(pid)) or None,
+        rank=launchers.rank(environment, pid),
+        job=job_of(pid, environment),
+        armed="NSYS_PROFILING_SESSION_ID" in environment,
+        hooked="/hook" in environment.get("PYTHONPATH", ""),
+    )
+
+
+def job_of(pid: int, environment: dict[str, str] | None = None) -> str | None:
+    """The cgroup is readable for everyone's processes, but not every site puts jobs in one."""
+    if job := job_in_cgroups(procfs.read(f"/proc/{pid}/cgroup") or b""):
+        return job
+    if environment is None:
+        environment = hook_report.environment(pid) or {}
+    return environment.get("SLURM_JOB_ID", "")[:20] or None
+
+
+def job_in_cgroups(listing: bytes, root: str = "/sys/fs/cgroup") -> str | None:
+    if found := JOB_IN_CGROUP.search(listing):
+        return found[1].decode()
+    if found := STEP_WITHOUT_JOB_ID.search(listing):  # from Slurm 26.05; its step daemon's title has the id
+        for pid in (procfs.read(f"{root}{found[1].decode()}/slurm/cgroup.procs") or b"").split():
+            if title := re.match(r"slurmstepd: \[(\d+)\.", " ".join(procfs.arguments(int(pid)))):
+                return title[1]
+    return None
+
+
+def user_name(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)

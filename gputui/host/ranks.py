@@ -1,0 +1,79 @@
+"""Finds the ranks of the user's jobs, and their workers."""
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gputui.host import hook_report, launchers, procfs
+from gputui.model.frame import Frame, Process
+from gputui.model.requests import Target
+
+
+class Member(NamedTuple):
+    target: Target
+    rank: int | None = None
+    worker_of: int | None = None
+
+
+class Family:
+    """Who is whose child, at one instant."""
+
+    def __init__(self) -> None:
+        self.stats = {pid: stat for pid in sorted(procfs.pids()) if (stat := procfs.stat(pid)) and stat.state != "Z"}
+        self.children: dict[int, list[int]] = {}
+        for pid, stat in self.stats.items():
+            if pid != os.getpid():
+                self.children.setdefault(stat.parent, []).append(pid)
+
+    def target(self, pid: int) -> Target:
+        return Target(pid, self.stats[pid].start_ticks)
+
+    def idleness(self, pid: int) -> tuple[bool, int]:
+        return self.stats[pid].state != "R", -self.stats[pid].cpu_ticks
+
+    def pythons_under(self, pid: int, apart: frozenset[int] = frozenset()) -> Iterator[int]:
+        """Nearest first, and leaving out the branches that start at a process of `apart`."""
+        found = [pid]
+        for parent in found:
+            found += [child for child in self.children.get(parent, ()) if child not in apart and child != pid]
+        return filter(procfs.runs_python, found[1:])
+
+
+def rank_of(pid: int) -> int | None:
+    return launchers.rank(hook_report.environment(pid) or {}, pid)
+
+
+def has_peers(pid: int) -> bool:
+    """By the threads that torch keeps for a process group."""
+    return any(thread.name.startswith(("pt_nccl", "pt_gloo")) for thread in procfs.threads(pid).values())
+
+
+def members(frame: Frame, most_workers: int | None, job: str | None) -> list[Member]:
+    family = Family()
+    own = {p.pid: p for p in frame.processes if frame.owns(p) and p.origin != "child" and p.pid in family.stats}
+    ranks = {pid: process.rank for pid, process in own.items() if _is_rank(process, own) and process.may_be_in(job)}
+    # A rank that hangs before it touches its GPU is on no list, and is the one most wanted.
+    for launcher in {own[pid].parent for pid, rank in ranks.items() if rank is not None}:
+        for pid in family.children.get(launcher or -1, ()):
+            rank = rank_of(pid) if pid not in own and procfs.uid(pid) == frame.uid else None
+            if rank is not None and rank != rank_of(launcher or -1) and procfs.runs_python(pid):
+                ranks[pid] = rank
+    return [
+        *(Member(family.target(pid), rank) for pid, rank in ranks.items()),
+        *(
+            Member(family.target(worker), None, pid)
+            for pid in ranks
+            for worker in sorted(family.pythons_under(pid, frozenset(ranks)), key=family.idleness)[:most_workers]
+        ),
+    ]
+
+
+def _is_rank(process: Process, own: dict[int, Process]) -> bool:
+    parent = own.get(process.parent or -1)
+    inherits = parent is not None and parent.rank == process.rank
+    if process.origin != "python":
+        # A worker that has touched the GPU has its parent's rank, and the same cards.
+        cards = [{use.gpu for use in found.gpus} for found in (process, parent or process)]
+        return not (inherits and cards[0] <= cards[1]) and all(use.computes for use in process.gpus)
+    launches = any(other.parent == process.pid and other.rank != process.rank for other in own.values())
+    return not inherits and not launches

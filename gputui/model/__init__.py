@@ -1,0 +1,1 @@
+"""The data, the requests, the Source protocol and the table of metrics."""

@@ -1,0 +1,123 @@
+"""The table of metrics: one row describes a number for every output.
+
+A new metric is a field in the model, the code that reads it, and a row here.
+"""
+
+from collections.abc import Callable, Iterable
+from enum import Flag, auto
+from typing import Literal, NamedTuple
+
+from gputui.system import formats
+
+Unit = Literal["percent", "bytes", "celsius", "watts", "megahertz", "seconds", "count"]
+
+
+class Output(Flag):
+    JSON = auto()  # of `--once`
+    CSV = auto()
+    TENSORBOARD = auto()
+    DETAILS = auto()  # a line of its own
+    REPORT = auto()  # its mean, as a column and as the key NAME_mean
+
+
+JSON_AND_CSV = Output.JSON | Output.CSV
+EXPORTS = JSON_AND_CSV | Output.TENSORBOARD
+EVERYWHERE = EXPORTS | Output.DETAILS | Output.REPORT
+
+
+class Metric(NamedTuple):
+    name: str  # its key in JSON and its column in CSV, so it never changes
+    unit: Unit
+    label: str
+    format: Callable[[float | None], str]
+    outputs: Output = EVERYWHERE
+    field: str = ""  # in the model, if that is not its name
+    heading: str = ""  # of its column, if that is not its label in capitals
+    priority: int = 25  # of 100; a narrow table drops the lowest column first
+    style: str = ""
+    section: str = "Activity"  # of a card's details
+    legend: str = ""  # with one it is kept in the history, and a card's share or size is charted
+    optional: bool = False  # left out of tables and details unless it was measured
+
+    def read(self, owner: object) -> float | None:
+        value: float | None = getattr(owner, self.field or self.name)
+        return value
+
+    @property
+    def title(self) -> str:
+        return self.heading or self.label.upper()
+
+
+# The details and the report word some metrics themselves, such as power beside its limit and as energy.
+# Those rows name neither output.
+GPU_METRICS = (
+    Metric(
+        "util", "percent", "Utilization", formats.percent, EXPORTS | Output.DETAILS, style="util", legend="Utilization"
+    ),
+    Metric(
+        "sm_active",
+        "percent",
+        "SM active",
+        formats.percent,
+        heading="SM",
+        priority=30,
+        style="sm",
+        legend="SM activity",
+    ),
+    Metric("sm_occupancy", "percent", "SM occupancy", formats.percent, Output.DETAILS),
+    Metric("tensor_active", "percent", "Tensor cores", formats.percent, EXPORTS | Output.DETAILS),
+    Metric("fp32_active", "percent", "FP32", formats.percent, Output.DETAILS),
+    Metric("dram_active", "percent", "DRAM", formats.percent, EXPORTS | Output.DETAILS),
+    Metric("memory_used", "bytes", "Memory used", formats.size, EXPORTS, style="memory", legend="Memory"),
+    Metric("memory_total", "bytes", "Memory in all", formats.size, JSON_AND_CSV),
+    Metric("temperature", "celsius", "Temperature", formats.celsius, EXPORTS),
+    Metric("power", "watts", "Power", formats.watts, EXPORTS, style="power"),
+    Metric("power_limit", "watts", "Power limit", formats.watts, Output.JSON),
+    Metric("sm_clock", "megahertz", "SM clock", formats.megahertz, JSON_AND_CSV),
+)
+
+PROCESS_METRICS = (
+    Metric("cpu", "percent", "CPU", formats.number, JSON_AND_CSV | Output.REPORT, heading="CPU%", priority=50),
+    Metric("rss", "bytes", "RAM", formats.size, JSON_AND_CSV),
+    Metric("step_time", "seconds", "Step time", formats.seconds, heading="STEP", legend="Step time", optional=True),
+    Metric("steps", "count", "Steps", formats.number, JSON_AND_CSV | Output.DETAILS, optional=True),
+)
+
+# Of one process on one card.
+USE_METRICS = (
+    Metric("gpu_memory", "bytes", "GPU memory", formats.size, JSON_AND_CSV, field="memory", style="memory"),
+    Metric(
+        "gpu_share",
+        "percent",
+        "Share of the GPU",
+        formats.number,
+        JSON_AND_CSV | Output.REPORT,
+        field="share",
+        heading="GPU%",
+        priority=100,
+        style="util",
+    ),
+)
+
+HOST_METRICS = (
+    Metric("cpu", "percent", "CPU", formats.percent, EXPORTS),
+    Metric("ram_used", "bytes", "RAM used", formats.size, EXPORTS),
+    Metric("ram_total", "bytes", "RAM in all", formats.size, JSON_AND_CSV),
+)
+
+
+def shown_in(output: Output, metrics: Iterable[Metric]) -> list[Metric]:
+    return [metric for metric in metrics if output in metric.outputs]
+
+
+def charted(metrics: Iterable[Metric]) -> list[Metric]:
+    return [metric for metric in metrics if metric.legend]
+
+
+def gpu_traces(unit: Unit) -> list[Metric]:
+    """What a card's chart of this unit draws, in order. The table's first row comes last, so that it lies on top."""
+    return [metric for metric in reversed(charted(GPU_METRICS)) if metric.unit == unit]
+
+
+def values(metrics: Iterable[Metric], owner: object | None) -> dict[str, float | None]:
+    return {metric.name: None if owner is None else metric.read(owner) for metric in metrics}

@@ -1,0 +1,94 @@
+"""The process table's rows: filtered, sorted, and nested if the tree is on."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from gputui.model.frame import Frame, GpuUse, Process
+
+RowKey = tuple[int, int | None, int | None, int | None]  # the process's identity, the card and the MIG instance
+
+
+class ProcessRow(NamedTuple):
+    process: Process
+    use: GpuUse | None = None
+    branch: str = ""  # the tree's lines before the command
+
+    @property
+    def key(self) -> RowKey:
+        process, use = self.process, self.use
+        return process.pid, process.start_ticks, use.gpu if use else None, use.mig if use else None
+
+
+class SortColumn(NamedTuple):
+    value: Callable[[ProcessRow], Any]
+    largest_first: bool = False
+
+
+SORT_COLUMNS = {
+    "pid": SortColumn(lambda row: row.process.pid),
+    "user": SortColumn(lambda row: row.process.user),
+    "gpu": SortColumn(lambda row: (row.use.gpu, row.use.mig or 0) if row.use else None),
+    "job": SortColumn(lambda row: row.process.job),
+    "rank": SortColumn(lambda row: row.process.rank),
+    "gpu_memory": SortColumn(lambda row: row.use.memory if row.use else None, True),
+    "gpu_share": SortColumn(lambda row: row.use.share if row.use else None, True),
+    "step_time": SortColumn(lambda row: row.process.step_time, True),
+    "cpu": SortColumn(lambda row: row.process.cpu, True),
+    "ram": SortColumn(lambda row: row.process.rss, True),
+    "time": SortColumn(lambda row: None if row.process.started is None else -row.process.started, True),
+    "command": SortColumn(lambda row: row.process.command),
+}
+
+
+@dataclass
+class Listing:
+    sort: str = "gpu"
+    reverse: bool = False
+    tree: bool = False
+    filter: str = ""
+
+    @property
+    def descending(self) -> bool:
+        return SORT_COLUMNS[self.sort].largest_first != self.reverse
+
+
+def process_rows(frame: Frame, listing: Listing, held_order: Mapping[RowKey, int] | None = None) -> list[ProcessRow]:
+    """With `held_order`, rows keep those places whatever their values, and new ones go last."""
+    rows = [
+        ProcessRow(process, use)
+        for process in frame.processes
+        if listing.tree or process.origin != "child"
+        for use in process.gpus or (None,)
+    ]
+    if terms := listing.filter.casefold().split():
+        rows = [row for row in rows if _matches(row, terms)]
+    value = SORT_COLUMNS[listing.sort].value
+    known = sorted((row for row in rows if value(row) is not None), key=value, reverse=listing.descending)
+    rows = known + [row for row in rows if value(row) is None]
+    if held_order:
+        rows.sort(key=lambda row: held_order.get(row.key, len(held_order)))
+    return list(_nested(rows)) if listing.tree else rows
+
+
+def _matches(row: ProcessRow, terms: list[str]) -> bool:
+    process = row.process
+    text = f"{process.pid} {process.user or ''} {process.job or ''} {process.command or ''}".casefold()
+    tags = (f"gpu:{row.use.gpu if row.use else ''}", f"rank:{process.rank}")
+    return all(term in text or term in tags for term in terms)
+
+
+def _nested(rows: list[ProcessRow]) -> Iterator[ProcessRow]:
+    present = {row.process.pid for row in rows if row.process.origin != "outside"}
+    children: dict[int | None, list[ProcessRow]] = {}
+    for row in rows:
+        children.setdefault(row.process.parent if row.process.parent in present else None, []).append(row)
+    pending = [(row, "", "") for row in reversed(children.pop(None, []))]
+    while pending:
+        row, branch, indent = pending.pop()
+        yield row._replace(branch=branch)
+        for position, child in enumerate(reversed(children.pop(row.process.pid, []))):
+            twig, trunk = ("├─ ", "│  ") if position else ("└─ ", "   ")
+            pending.append((child, indent + twig, indent + trunk))
+    # Processes are read one after another, so a reused PID can make parents form a ring.
+    yield from (row for ring in children.values() for row in ring)

@@ -1,0 +1,105 @@
+"""One message a line. A header starts a stream, and may start it afresh at any point."""
+
+import json
+from dataclasses import dataclass
+
+from gputui.model.captures import CaptureSummary
+from gputui.model.events import Event
+from gputui.model.frame import Frame
+from gputui.model.requests import GpuDetails
+from gputui.model.series import ScalarUpdate
+from gputui.model.stacks import Dumps, Profile
+from gputui.model.wire import values
+from gputui.model.wire.shrinking import shrink
+from gputui.system.errors import Failure
+
+VERSION = 1
+LONGEST_LINE = 16 * 2**20
+LONGEST_WRITTEN = LONGEST_LINE - 64  # leaves room for a checksum
+SHRUNK_SIZE = 4 * 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    version: int
+    interval: float
+
+    def __post_init__(self) -> None:
+        if not 0.001 <= self.interval <= 86400:
+            raise values.BadValue("the interval is out of range")
+
+
+Message = Header | Frame | GpuDetails | Event | Dumps | Profile | ScalarUpdate | CaptureSummary
+
+TYPES: dict[str, type] = {
+    "gputui": Header,
+    "frame": Frame,
+    "gpu_details": GpuDetails,
+    "event": Event,
+    "dumps": Dumps,
+    "profile": Profile,
+    "scalars": ScalarUpdate,
+    "capture": CaptureSummary,
+}
+NAMES = {cls: name for name, cls in TYPES.items()}
+
+
+class BadLine(Failure):
+    """One line cannot be read; the next may be fine."""
+
+
+class NewerFormat(Failure):
+    pass
+
+
+class Encoder:
+    def __init__(self) -> None:
+        self._previous: dict[str, Frame] = {}
+
+    def encode(self, message: Message) -> bytes:
+        """A message that is too large for a line is shrunk, or split into several lines."""
+        previous = self._previous.get(message.host) if isinstance(message, Frame) else None
+        fields = {"type": NAMES[type(message)], **values.dump(message, previous)}
+        line = json.dumps(fields, separators=(",", ":"), allow_nan=False).encode() + b"\n"
+        if len(line) > LONGEST_WRITTEN:
+            return b"".join(map(self.encode, shrink(message, SHRUNK_SIZE / len(line))))
+        if isinstance(message, Header):
+            self._previous.clear()
+        elif isinstance(message, Frame):
+            self._previous[message.host] = message
+        return line
+
+
+class Decoder:
+    def __init__(self) -> None:
+        self._previous: dict[str, Frame] = {}
+
+    def decode(self, line: bytes) -> Message | None:
+        """None for a type of message that this release does not know."""
+        if len(line) > LONGEST_LINE:
+            raise BadLine(f"a line is longer than {LONGEST_LINE >> 20} MiB")
+        try:
+            raw = json.loads(line)
+        except (ValueError, RecursionError):
+            raise BadLine("a line is not JSON") from None
+        if not isinstance(raw, dict) or not isinstance(raw.get("type"), str):
+            raise BadLine("a line has no type")
+        cls = TYPES.get(raw["type"])
+        if cls is None:
+            return None
+        if cls is Header:
+            _refuse_newer(raw.get("version"))
+            self._previous.clear()
+        previous = self._previous.get(str(raw.get("host"))) if cls is Frame else None
+        try:
+            message: Message = values.load(cls, raw, previous)
+        except ValueError as error:
+            raise BadLine(f"a {raw['type']} line is damaged: {error}") from None
+        if isinstance(message, Frame):
+            self._previous[message.host] = message
+        return message
+
+
+def _refuse_newer(version: object) -> None:
+    if isinstance(version, int) and version > VERSION:
+        raise NewerFormat(f"This is format version {version}, and this gputui reads up to {VERSION}. Upgrade gputui.")

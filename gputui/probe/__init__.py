@@ -1,0 +1,1 @@
+"""Puts the hook into a job, and reads what it reports."""

@@ -1,0 +1,50 @@
+"""The events that lie between two frames of a host."""
+
+from collections.abc import Iterator
+
+from gputui.gpu import health
+from gputui.model.events import Event
+from gputui.model.frame import Frame, Gpu
+
+LONGEST_COMMAND = 200
+
+
+def is_gap(seconds: float, interval: float) -> bool:
+    return seconds < 0 or seconds > interval + max(interval, 2.0)
+
+
+def gap(before: float, frame: Frame, interval: float) -> Iterator[Event]:
+    seconds = round(frame.time - before, 3)
+    if is_gap(seconds, interval):
+        text = (
+            f"The clock went back by {-seconds:.0f} s" if seconds < 0 else f"Nothing was recorded for {seconds:.0f} s"
+        )
+        yield Event(frame.host, frame.time, "gap", text, seconds=seconds)
+
+
+def changes(before: Frame | None, frame: Frame, interval: float) -> Iterator[Event]:
+    """With no frame before, only the faults that already hold."""
+    if before:
+        yield from gap(before.time, frame, interval)
+    if before and before.gpus and not frame.gpus:
+        yield Event(frame.host, frame.time, "lost", frame.error or "All cards are gone")
+    for gpu in frame.gpus:
+        for kind, text in _of_card((before and before.gpu(gpu.index)) or Gpu(gpu.index), gpu):
+            yield Event(frame.host, frame.time, kind, f"GPU {gpu.index} {text}", gpu=gpu.index)
+    if before and before.gpus and frame.gpus:
+        old, new = ({p.identity: p for p in each.processes if p.on_a_gpu} for each in (before, frame))
+        for kind, verb, have, lack in (("start", "started on", new, old), ("exit", "left", old, new)):
+            for identity in sorted(have.keys() - lack.keys(), key=lambda identity: identity[0]):
+                process = have[identity]
+                cards = ", ".join(str(use.gpu) for use in process.gpus) or "?"
+                text = f"PID {process.pid} {verb} GPU {cards}  {(process.command or '')[:LONGEST_COMMAND]}"
+                yield Event(frame.host, frame.time, kind, text.rstrip(), pid=process.pid)
+
+
+def _of_card(before: Gpu, gpu: Gpu) -> Iterator[tuple[str, str]]:
+    if gpu.error != before.error:
+        yield ("lost", f"fails: {gpu.error}") if gpu.error else ("back", "answers again")
+    yield from (("xid", f"reported Xid {xid.code}") for xid in gpu.xids or () if xid not in (before.xids or ()))
+    if not gpu.error and health.is_throttled(gpu) != health.is_throttled(before):
+        reasons = ", ".join(reason for reason in gpu.clock_reasons or () if reason in health.THROTTLING)
+        yield ("throttle", f"is throttled: {reasons}") if reasons else ("back", "is no longer throttled")

@@ -1,0 +1,35 @@
+"""Whether Slurm's jobs and the cards' processes agree."""
+
+from gputui.gpu import health
+from gputui.model.frame import Allocation, Frame, Gpu, Process
+
+QUIET_CPU = 10  # percent of a core: below this a job is not starting up either
+SETTLED = 60.0  # seconds for which a job has used its other cards
+LONGEST_START = 1800.0  # of a job that is busy on the CPU
+
+
+def holder(frame: Frame, gpu: Gpu) -> Allocation | None:
+    return next((found for found in frame.allocations if gpu.index in (found.gpus or ())), None)
+
+
+def is_unused(frame: Frame, gpu: Gpu) -> bool:
+    """A job has the card, and is not merely on its way to it."""
+    job = holder(frame, gpu)
+    if job is None or not health.is_free(frame, gpu) or any(p.origin == "device" for p in frame.processes):
+        return False
+    elsewhere = [p.started for p in frame.processes if p.job == job.job and p.gpus and p.started]
+    if elsewhere:
+        return frame.time - max(elsewhere) > SETTLED
+    return (job.cpu is not None and job.cpu < QUIET_CPU) or frame.time - (job.started or frame.time) > LONGEST_START
+
+
+def cards_not_given(frame: Frame, process: Process) -> list[int]:
+    """The cards that it computes on, although its job, if it has one, was not given them."""
+    if not frame.allocations or (process.started or frame.time) > (frame.allocations_time or 0):
+        return []
+    cards = [use.gpu for use in process.gpus if use.computes]
+    # A process's job cannot always be read, and then any job of its user's may be it.
+    jobs = [job for job in frame.allocations if (job.job == process.job if process.job else job.user == process.user)]
+    if (process.job and not jobs) or any(job.gpus is None for job in jobs):
+        return []
+    return [card for card in cards if not any(card in (job.gpus or ()) for job in jobs)]

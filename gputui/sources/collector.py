@@ -1,0 +1,46 @@
+"""Makes this host's frames."""
+
+import os
+import time
+
+from gputui.gpu import mps
+from gputui.gpu.driver import Driver
+from gputui.host import usage as host
+from gputui.model.frame import Frame
+from gputui.sources.processes import Processes
+from gputui.system.errors import Failure
+
+
+class Collector:
+    def __init__(self, host_name: str) -> None:
+        self.host = host_name
+        self.driver = Driver()
+        self._processes = Processes()
+        self._cpu = host.HostCpu()
+
+    def frame(self, patient: bool, patience: float) -> Frame:
+        """Rates are over the time since the previous frame, so the first frame has none."""
+        cards, error = [], None
+        try:
+            cards = self.driver.read(patient, patience)
+        except Failure as failure:
+            error = str(failure)
+        ram_used, ram_total = host.memory()
+        return Frame(
+            host=self.host,
+            time=round(time.time(), 3),
+            uid=os.getuid(),
+            driver=self.driver.version,
+            cuda=self.driver.cuda,
+            cpu=self._cpu.read(),
+            cpu_count=os.cpu_count(),
+            ram_used=ram_used,
+            ram_total=ram_total,
+            gpus=tuple(card.gpu for card in cards),
+            processes=mps.marked(self._processes.read(cards)),
+            error=error,
+        )
+
+    def close(self) -> None:
+        self.driver.close()
+        self._processes.close()

@@ -1,0 +1,142 @@
+"""Joins the driver's process lists with what /proc knows."""
+
+import os
+import time
+from collections.abc import Sequence
+
+from gputui.gpu.card import CardReading
+from gputui.gpu.health import unattributed
+from gputui.host import procfs
+from gputui.host.census import Census, Member
+from gputui.host.identity import Identity, identify, user_name
+from gputui.model.frame import Gpu, GpuUse, Process
+from gputui.probe import torch_memory
+from gputui.system import background
+
+CENSUS_DEADLINE = 1.0
+LOOKUP_DEADLINE = 0.25
+# Launchers rename a process soon after it starts; later renames are rare.
+YOUNG = 10.0
+RENEW_EVERY = 60
+
+
+class Processes:
+    def __init__(self) -> None:
+        self._census = Census()
+        self._worker = background.Worker("census")
+        self._task: background.Task[tuple[float, dict[int, Member]]] | None = None
+        self._identities = background.Lookups[tuple[int, int], Identity](lambda key: identify(key[0]))
+        self._users = background.Lookups(user_name)
+        self._boot_time = procfs.start_time(0)  # kept, so that `started` does not wobble
+        self._cpu_ticks: dict[tuple[int, int], int] = {}
+        self._start_ticks: dict[int, int | None] = {}
+        self._counted_at = 0.0
+        self._reads = 0
+        self._reports = torch_memory.Reports()
+        self._variables: dict[int, dict[str, str]] = {}
+        self._changed: set[int] = set()
+
+    def read(self, cards: Sequence[CardReading]) -> tuple[Process, ...]:
+        uses: dict[int, list[GpuUse]] = {}
+        for card in cards:
+            for pid, use in card.uses:
+                uses.setdefault(pid, []).append(use)
+        counted_at, members = self._members(set(uses), cards)
+        stats = {(pid, member.stat.start_ticks): member.stat for pid, member in members.items() if member.stat}
+        identities = self._identities.get(stats, LOOKUP_DEADLINE, renew=filter(self._may_be_renamed, stats))
+        users = self._users.get((found.uid for found in identities.values() if found.uid is not None), LOOKUP_DEADLINE)
+        reports = self._read_reports(identities, members)
+        processes = []
+        for pid, (origin, stat, minors) in sorted(members.items()):
+            gpus = tuple(uses.get(pid) or _sole_card(minors, [card.gpu for card in cards]))
+            if stat is None:
+                # The driver lists a process for a moment after it has left /proc, and it is still the same one.
+                processes.append(Process(pid, self._start_ticks.get(pid), origin, gpus=gpus))
+                continue
+            key = (pid, stat.start_ticks)
+            uid, command, rank, job, _, armed = identities.get(key) or Identity()
+            if report := reports.get(pid):
+                gpus = tuple(torch_memory.with_torch(gpus, report, [card.gpu for card in cards]))
+            process = Process(
+                pid=pid,
+                start_ticks=stat.start_ticks,
+                origin=origin,
+                parent=stat.parent,
+                uid=uid,
+                user=None if uid is None else users.get(uid, str(uid)),
+                command=command or f"[{stat.name}]",
+                started=self._started(stat.start_ticks),
+                job=job,
+                rank=None if origin == "child" else rank,  # workers inherit their rank's variables
+                armed=armed,
+                state=stat.state,
+                cpu=self._cpu(key, stat, counted_at),
+                rss=stat.rss,
+                steps=report.steps if report else None,
+                step_time=report.step_time if report else None,
+                gpus=gpus,
+            )
+            processes.append(process)
+        self._cpu_ticks = {key: stat.cpu_ticks for key, stat in stats.items()}
+        self._start_ticks = {process.pid: process.start_ticks for process in processes}
+        self._counted_at = counted_at
+        self._reads += 1
+        return tuple(processes)
+
+    def close(self) -> None:
+        self._worker.close()
+
+    def _read_reports(
+        self, identities: dict[tuple[int, int], Identity], members: dict[int, Member]
+    ) -> dict[int, torch_memory.Report]:
+        reports = self._reports.read(
+            {
+                pid: found.hooked
+                for (pid, _), found in identities.items()
+                if pid in members and members[pid].origin != "child" and os.getuid() in (0, found.uid)
+            }
+        )
+        variables = {pid: report.variables for pid, report in reports.items()}
+        self._changed = {pid for pid in variables if variables[pid] != self._variables.get(pid)}
+        self._variables = variables
+        return reports
+
+    def _members(self, listed: set[int], cards: Sequence[CardReading]) -> tuple[float, dict[int, Member]]:
+        unexplained = any(map(_is_unexplained, cards))
+        if self._task is None or self._task.wait():
+            self._task = self._worker.submit(
+                lambda: (time.monotonic(), self._census.take(listed, bool(cards), unexplained))
+            )
+            if self._task.wait(CENSUS_DEADLINE):
+                return self._task.result()
+        return 0.0, dict.fromkeys(listed, Member("driver" if self._census.trusts_driver_pids else "outside"))
+
+    def _started(self, start_ticks: int) -> float:
+        return round(self._boot_time + start_ticks / procfs.TICKS_PER_SECOND, 2)
+
+    def _may_be_renamed(self, key: tuple[int, int]) -> bool:
+        if key[0] in self._changed:  # its rank may be new
+            return True
+        return (self._reads + key[0]) % RENEW_EVERY == 0 or time.time() - self._started(key[1]) < YOUNG
+
+    def _cpu(self, key: tuple[int, int], stat: procfs.Stat, now: float) -> int | None:
+        if key not in self._cpu_ticks or now <= self._counted_at:
+            return None
+        share = 100 * (stat.cpu_ticks - self._cpu_ticks[key]) / procfs.TICKS_PER_SECOND / (now - self._counted_at)
+        # The kernel counts in whole ticks, which over a short time can add up to more than the threads had.
+        return min(round(share), 100 * stat.threads)
+
+
+def _is_unexplained(card: CardReading) -> bool:
+    """Whether something may be using the card that the driver's list leaves out."""
+    gpu = card.gpu
+    if gpu.error:
+        return False
+    if not gpu.lists_processes or (not card.uses and gpu.memory_used != 0):
+        return True
+    return bool(unattributed(gpu.memory_used, [use for _, use in card.uses]))
+
+
+def _sole_card(minors: tuple[int, ...], gpus: list[Gpu]) -> list[GpuUse]:
+    """CUDA opens every card that it can reach, so open devices name the card only when there is one."""
+    return [GpuUse(gpu.index) for gpu in gpus if minors == (gpu.minor,)]

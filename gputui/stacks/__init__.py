@@ -1,0 +1,1 @@
+"""Python stacks: taking them with py-spy, grouping them and adding them up."""

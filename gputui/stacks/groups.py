@@ -1,0 +1,78 @@
+"""Processes grouped by where their main threads are."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Protocol
+
+from gputui.model.stacks import Call, Dump
+
+
+class Group(NamedTuple):
+    dumps: list[Dump]
+    parting: int | None = None  # the call at which it leaves the path of the others, as a place in `calls`
+
+    @property
+    def calls(self) -> tuple[Call, ...]:
+        return self.dumps[0].main
+
+
+def by_stack(dumps: Iterable[Dump]) -> list[Group]:
+    """The largest first."""
+    found: dict[tuple[tuple[str, str, int], ...], list[Dump]] = {}
+    for dump in sorted(dumps, key=lambda dump: (dump.rank is None, dump.rank, dump.host, dump.pid)):
+        if not dump.error:
+            found.setdefault(tuple(call.place for call in dump.main), []).append(dump)
+    return [Group(members) for members in sorted(found.values(), key=len, reverse=True)]
+
+
+def rank_groups(dumps: Iterable[Dump]) -> list[Group]:
+    groups = by_stack(dump for dump in dumps if dump.worker_of is None)
+    if len(groups) < 2:
+        return groups
+    return [
+        group._replace(parting=_parting(group.calls, groups[0 if at else 1].calls)) for at, group in enumerate(groups)
+    ]
+
+
+def worker_groups(dumps: Iterable[Dump], of: Sequence[Dump]) -> list[Group]:
+    parents = {(dump.host, dump.pid) for dump in of}
+    return by_stack(dump for dump in dumps if (dump.host, dump.worker_of) in parents)
+
+
+def _parting(calls: Sequence[Call], others: Sequence[Call]) -> int | None:
+    """None for stacks that do not start in the same function: those are different programs."""
+    if not calls or not others or calls[-1].place[:2] != others[-1].place[:2]:
+        return None
+    pairs = zip(reversed(calls), reversed(others), strict=False)
+    shared = next((depth for depth, (one, other) in enumerate(pairs) if one.place != other.place), len(others))
+    return max(len(calls) - 1 - shared, 0)
+
+
+def users_call(calls: Sequence[Call]) -> Call | None:
+    """The innermost of the user's own, or failing that the innermost."""
+    return next((call for call in calls if call.own), calls[0] if calls else None)
+
+
+def spans(numbers: Iterable[int]) -> str:
+    """As `0-4, 6-7`."""
+    runs: list[list[int]] = []
+    for number in sorted(set(numbers)):
+        if runs and number == runs[-1][1] + 1:
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    return ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
+
+
+class Member(Protocol):
+    @property
+    def pid(self) -> int: ...
+
+    @property
+    def rank(self) -> int | None: ...
+
+
+def who(members: Sequence[Member]) -> str:
+    ranks = [member.rank for member in members if member.rank is not None]
+    pids = [member.pid for member in members if member.rank is None]
+    parts = ((noun, numbers) for noun, numbers in (("rank", ranks), ("PID", pids)) if numbers)
+    return " and ".join(f"{noun}{'s' * (len(set(numbers)) > 1)} {spans(numbers)}" for noun, numbers in parts)

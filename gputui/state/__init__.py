@@ -1,1 +1,0 @@
-"""What follows from frames: pure functions and plain containers."""

@@ -1,0 +1,154 @@
+"""Runs calls that may never return on daemon threads, so that callers keep their deadlines and can exit."""
+
+import threading
+import time
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cache
+from queue import SimpleQueue
+from typing import Any, Generic, TypeVar
+
+from gputui.system import limits
+from gputui.system.errors import Failure
+
+T = TypeVar("T")
+Key = TypeVar("Key", bound=Hashable)
+
+
+class NoThread(Failure):
+    """A resource limit allows no further thread, for now."""
+
+
+def _start_thread(target: Callable[[], object], name: str | None = None) -> None:
+    try:
+        threading.Thread(target=target, name=name, daemon=True).start()
+    except (RuntimeError, MemoryError):
+        raise NoThread(limits.no_thread()) from None
+
+
+class Task(Generic[T]):
+    def __init__(self, call: Callable[[], T]) -> None:
+        self._call = call
+        self._created = time.monotonic()
+        self._done = threading.Event()
+        self._error: Exception | None = None
+
+    def run(self) -> None:
+        try:
+            self._value = self._call()
+        except Exception as error:
+            cause = limits.explain(error)
+            self._error = Failure(cause) if cause else error
+        self._done.set()
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self._created
+
+    def wait(self, timeout: float = 0) -> bool:
+        return self._done.is_set() or self._done.wait(max(timeout, 0))
+
+    def result(self, timeout: float = 0, late: str = "No answer came in time.") -> T:
+        if not self.wait(timeout):
+            raise Failure(late)
+        if self._error:
+            raise self._error
+        return self._value
+
+
+def start(call: Callable[[], T]) -> Task[T]:
+    task = Task(call)
+    _start_thread(task.run)
+    return task
+
+
+def try_start(call: Callable[[], T]) -> Task[T] | None:
+    """For work that recurs, and so can wait for a moment when a thread is to be had."""
+    try:
+        return start(call)
+    except NoThread:
+        return None
+
+
+class Worker:
+    """One thread that takes tasks in turn: what hangs holds up only this worker, and costs only one thread."""
+
+    def __init__(self, name: str) -> None:
+        self._tasks: SimpleQueue[Task[Any] | None] = SimpleQueue()
+        _start_thread(self._serve, name)
+
+    def submit(self, call: Callable[[], T]) -> Task[T]:
+        task = Task(call)
+        self._tasks.put(task)
+        return task
+
+    def close(self) -> None:
+        self._tasks.put(None)
+
+    def _serve(self) -> None:
+        while task := self._tasks.get():
+            task.run()
+
+
+class Lookups(Generic[Key, T]):
+    """A cache of answers, any one of which may hang. The next call steps around a key that is stuck."""
+
+    MOST_STUCK = 16
+
+    def __init__(self, look_up: Callable[[Key], T]) -> None:
+        self._look_up = look_up
+        self._answers: dict[Key, T] = {}
+        self._asking: set[Key] = set()
+
+    def get(self, keys: Iterable[Key], timeout: float, renew: Iterable[Key] = ()) -> dict[Key, T]:
+        """The answers known by the deadline. Keys that are not asked for are forgotten."""
+        wanted = list(dict.fromkeys(keys))
+        for key in self._answers.copy().keys() - wanted:
+            del self._answers[key]
+        due = {*renew, *(key for key in wanted if key not in self._answers)} - self._asking
+        if due and len(self._asking) < self.MOST_STUCK:
+            task = try_start(lambda: self._fill([key for key in wanted if key in due]))
+            if task and task.wait(timeout):
+                task.result()
+        return self._answers.copy()
+
+    def _fill(self, keys: list[Key]) -> None:
+        for key in keys:
+            if key not in self._asking:
+                self._asking.add(key)
+                try:
+                    self._answers[key] = self._look_up(key)
+                finally:
+                    self._asking.discard(key)
+
+
+def gather(calls: Sequence[Callable[[], T]], timeout: float, at_once: int) -> list[T | Failure]:
+    """Each call's result, or the Failure that it raised or that its lateness makes."""
+    tasks, end = [Task(call) for call in calls], time.monotonic() + timeout
+    waiting = iter(tasks)
+
+    def work() -> None:
+        for task in waiting:
+            if time.monotonic() < end:
+                task.run()
+
+    workers = [try_start(work) for _ in range(min(at_once, len(tasks)))]
+    if tasks and not any(workers):
+        return [NoThread(limits.no_thread()) for _ in tasks]
+    results: list[T | Failure] = []
+    for task in tasks:
+        try:
+            results.append(task.result(end - time.monotonic()))
+        except Failure as failure:
+            results.append(failure)
+    return results
+
+
+def once(make: Callable[[], T]) -> Callable[[], T]:
+    """Unlike functools.cache, it never makes two when threads ask at the same time."""
+    cached, lock = cache(make), threading.Lock()
+
+    def get() -> T:
+        with lock:
+            return cached()
+
+    return get

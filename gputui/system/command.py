@@ -1,0 +1,107 @@
+"""The one way to run another program to its end: with a deadline, and never outliving gputui."""
+
+import ctypes
+import os
+import select
+import signal
+import subprocess
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import NamedTuple
+
+from gputui.system import limits
+from gputui.system.errors import Failure
+
+PR_SET_PDEATHSIG = 1
+PR_SET_PTRACER, ANY_TRACER = 0x59616D61, -1
+
+_prctl = ctypes.CDLL(None).prctl
+_prctl.argtypes = (ctypes.c_int, *[ctypes.c_long] * 4)
+
+
+class TooSlow(Failure):
+    pass
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+class Window(NamedTuple):
+    outcome: Outcome
+    seconds: float
+    interrupted: bool
+
+
+def allow_attaching() -> None:
+    """Lifts Yama's limit for this process and what it execs. Other users still cannot attach."""
+    _prctl(PR_SET_PTRACER, ANY_TRACER, 0, 0, 0)
+
+
+def _die_with(parent: int) -> None:
+    _prctl(PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+    if os.getppid() != parent:
+        os._exit(1)
+
+
+def run(arguments: Sequence[str], deadline: float, environment: Mapping[str, str] | None = None) -> Outcome:
+    with _running(arguments, deadline, environment) as process:
+        return _finish(process, deadline)
+
+
+def run_for(
+    arguments: Sequence[str], seconds: float, deadline: float, environment: Mapping[str, str] | None = None
+) -> Window:
+    """Sends SIGINT `seconds` after the program's first output. The deadline is for each of its start and its end."""
+    with _running(arguments, deadline, environment) as process:
+        assert process.stdout
+        output = select.poll()
+        output.register(process.stdout, select.POLLIN)
+        if not output.poll(1000 * deadline):
+            raise subprocess.TimeoutExpired(arguments, deadline)
+        began = time.monotonic()
+        try:
+            return Window(_finish(process, seconds), time.monotonic() - began, interrupted=False)
+        except subprocess.TimeoutExpired:
+            process.send_signal(signal.SIGINT)
+            lasted = time.monotonic() - began
+        return Window(_finish(process, deadline), lasted, interrupted=True)
+
+
+@contextmanager
+def _running(
+    arguments: Sequence[str], deadline: float, environment: Mapping[str, str] | None
+) -> Iterator["subprocess.Popen[bytes]"]:
+    """The program has its own session, so Ctrl-C does not reach it. Files that it makes are private."""
+    name = os.path.basename(arguments[0])
+    try:
+        process = subprocess.Popen(
+            arguments,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=environment,
+            umask=0o077,
+            start_new_session=True,
+            preexec_fn=partial(_die_with, os.getpid()),
+        )
+    except OSError as error:
+        raise Failure(limits.explain(error) or f"Cannot run {arguments[0]}: {error.strerror}.") from None
+    try:
+        yield process
+    except BaseException as error:
+        with suppress(OSError, subprocess.TimeoutExpired):  # one that is stuck in the kernel is left to it
+            os.killpg(process.pid, signal.SIGKILL)
+            process.communicate(timeout=1)
+        if isinstance(error, subprocess.TimeoutExpired):
+            raise TooSlow(f"{name} gave no answer within {deadline:.0f} s, and was stopped.") from None
+        raise
+
+
+def _finish(process: "subprocess.Popen[bytes]", timeout: float) -> Outcome:
+    out, err = process.communicate(timeout=timeout)
+    return Outcome(process.returncode, out.decode(errors="replace"), err.decode(errors="replace"))

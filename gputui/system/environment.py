@@ -1,0 +1,26 @@
+"""gputui's own environment."""
+
+import os
+import sys
+
+
+def parse(block: bytes) -> dict[str, str]:
+    """From the form of /proc/PID/environ."""
+    entries = (os.fsdecode(entry).partition("=") for entry in block.split(b"\0"))
+    return {name: value for name, equals, value in entries if name and equals}
+
+
+def as_given() -> dict[str, str]:
+    """As the process got it: in a C locale, Python has since changed LC_CTYPE."""
+    try:
+        with open("/proc/self/environ", "rb") as file:
+            return parse(file.read())
+    except OSError:
+        return dict(os.environ)
+
+
+def own_command(module: str, *arguments: str) -> list[str]:
+    """Runs one of gputui's modules from this very copy, whatever the working folder and PYTHONPATH hold."""
+    home = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    start = "import runpy, sys; sys.path[0] = sys.argv.pop(1); runpy.run_module(sys.argv.pop(1), run_name='__main__')"
+    return [sys.executable, "-c", start, home, module, *arguments]

@@ -1,0 +1,81 @@
+"""Hides secrets in command lines, source code, environments and other text.
+
+Masking takes time in proportion to the length of the text, and may be applied again to its own result. Mask first and
+shorten afterwards, since a cut can remove what tells a secret.
+"""
+
+import re
+from collections.abc import Sequence
+
+from gputui.system.masking.named import NamedValues
+from gputui.system.masking.names import Secrecy, secrecy
+from gputui.system.masking.shapes import Span, secret_shapes
+
+MASK = "********"
+
+_SCRIPT_FLAG = re.compile(r"-[A-Za-z]{0,4}c")
+_NAME_AND_VALUE = re.compile(r"([\w.+-]+)(=|: ?)(.+)", re.DOTALL)
+_SWITCH_VALUES = ("true", "false", "none")
+
+
+def mask_source(source: str) -> str:
+    """For Python source: one line, or a whole file, whose lines keep their numbers.
+
+    `token = "x"` is masked, and `token = tokens[i]` is not.
+    """
+    return _hide(source, NamedValues(source, is_source=True).spans(), keep_lines=True)
+
+
+def mask_text(text: str) -> str:
+    """For a command line in one string, a script or a message, where a value needs no quotes."""
+    return _hide(text, NamedValues(text, is_source=False).spans(), keep_lines=False)
+
+
+def mask_variable(name: str, value: str) -> str:
+    # In an environment any suffix may follow the telling word.
+    telling = secrecy(name) is not Secrecy.NONE or not {"TOKEN", "KEY", "KEYS"}.isdisjoint(name.upper().split("_"))
+    return MASK if value and telling else mask_text(value)
+
+
+def mask_command(arguments: Sequence[str]) -> str:
+    """The arguments as one string. Each is masked first, while it is known where a value with spaces ends."""
+    return mask_text(" ".join(map(_mask_argument, ["", *arguments], arguments)))
+
+
+def _mask_argument(previous: str, argument: str) -> str:
+    if _SCRIPT_FLAG.fullmatch(previous):
+        return mask_text(argument)
+    if _takes_secret(previous) and not argument.startswith("-") and _is_long(argument):
+        return MASK
+    pair = _NAME_AND_VALUE.fullmatch(argument)
+    if pair and secrecy(pair[1]) is not Secrecy.NONE and _is_long(pair[3]) and not pair[3].startswith("//"):
+        return pair[1] + pair[2] + MASK
+    return mask_text(argument)
+
+
+def _takes_secret(argument: str) -> bool:
+    if not re.fullmatch(r"[\w.-]+", argument):
+        return False
+    if argument.startswith("-"):
+        return secrecy(argument) is not Secrecy.NONE
+    return argument.isupper() and secrecy(argument) is Secrecy.LIKELY
+
+
+def _is_long(value: str) -> bool:
+    """Short numbers and switches are judged with the whole line."""
+    return bool(value) and value.lower() not in _SWITCH_VALUES and not (value.isdigit() and len(value) <= 3)
+
+
+def _hide(text: str, named: list[Span], keep_lines: bool) -> str:
+    merged: list[Span] = []
+    for start, end in sorted([*named, *secret_shapes(text)]):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(merged[-1][1], end))
+        elif start < end:
+            merged.append((start, end))
+    pieces, position = [], 0
+    for start, end in merged:
+        lines = text.count("\n", start, end) if keep_lines else 0
+        pieces += [text[position:start], MASK, f"\n{MASK}" * lines]
+        position = end
+    return "".join(pieces) + text[position:]

@@ -1,1 +1,0 @@
-"""Other programs, each behind one module."""

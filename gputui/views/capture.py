@@ -1,0 +1,145 @@
+"""A capture's reading, its tables and its progress."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from gputui.model.captures import TABLES, Capture, CaptureSummary, Total
+from gputui.nsys.kernels import GRAPHS, short_name
+from gputui.system import formats
+from gputui.views import glyphs
+from gputui.views.spans import UNLIMITED, Line, joined, rule, wrap
+from gputui.views.table import Column, Elastic, Table
+
+TITLES = dict(
+    zip(TABLES, ("CUDA API", "Kernels", "Memory by time", "Memory by size", "OS runtime", "NVTX"), strict=True)
+)
+ROWS_PRINTED = 15
+NO_CUDA = (
+    "No CUDA activity was traced. The job may not have reached the GPU in this window (try a delay), "
+    "or may use it from a process that was forked without exec."
+)
+NO_GPU_WORK = "CUDA calls were traced, but none of them launched a kernel in this window."
+KERNELS_MISSING = (
+    "Launches were traced, but not their kernels, so how busy the GPU was is unknown. "
+    "They may have been still queued or running when the capture ended, or this nsys may be older than the driver."
+)
+MAY_MERGE_GPUS = (
+    "This export does not say which card each process used, so ranks that each call theirs 0 count as one GPU. "
+    "A newer nsys tells them apart."
+)
+
+
+def nanoseconds(count: float) -> str:
+    unit, scale = next(
+        ((unit, scale) for unit, scale in (("s", 1e9), ("ms", 1e6), ("us", 1e3)) if count >= scale), ("ns", 1)
+    )
+    return f"{count / scale:.{0 if count >= 99.95 * scale or scale == 1 else 1}f} {unit}"
+
+
+def _caveat(summary: CaptureSummary) -> str | None:
+    calls = summary.table("cuda_api")
+    launched = any(re.search("Launch(Cooperative)?Kernel|GraphLaunch", call.name) for call in calls)
+    if launched and not summary.table("kernels") and GRAPHS not in summary.split:
+        return KERNELS_MISSING
+    if not summary.timelines:
+        return NO_GPU_WORK if calls else NO_CUDA
+    return MAY_MERGE_GPUS if summary.may_merge_gpus else None
+
+
+def reading(summary: CaptureSummary, width: int, most_gpus: int = UNLIMITED) -> list[Line]:
+    caveat = _caveat(summary)
+    lines = wrap(caveat, min(width, 120), "warn") if caveat else []
+    if not summary.timelines or caveat == KERNELS_MISSING:
+        return lines
+    cells = max(min(width - 20, 100), 4)
+    for timeline in summary.timelines[:most_gpus]:
+        count = len(timeline.course)
+        slices = (
+            timeline.course[at * count // (2 * cells) : -(-(at + 1) * count // (2 * cells))] for at in range(2 * cells)
+        )
+        course = glyphs.sparkline([sum(part) / (len(part) or 1) for part in slices])
+        lines.append(
+            [
+                (f" GPU {timeline.gpu} ", "bold"),
+                ("busy ", "muted"),
+                (f"{timeline.busy:3.0f}% ", "util bold"),
+                (course, "util"),
+            ]
+        )
+    split = ([(f"{kind} ", "muted"), (f"{share:.0f}%", "")] for kind, share in summary.split.items() if share >= 0.5)
+    gaps = sorted((gap for timeline in summary.timelines for gap in timeline.gaps), key=lambda gap: -gap.length)
+    facts = {
+        "window": nanoseconds(summary.window),
+        "median kernel": "" if summary.median_kernel is None else nanoseconds(summary.median_kernel),
+        "longest idle": ", ".join(
+            f"{nanoseconds(gap.length)} at {gap.at / 1e9:.2f}s" for gap in gaps[: 1 if width < 110 else 3]
+        ),
+    }
+    figures = ([(f"{label} ", "muted"), (text, "")] for label, text in facts.items() if text)
+    return [*lines, *([(" ", ""), *joined(parts, (" · ", "muted"))] for parts in (split, figures))]
+
+
+def shown_name(row: Total) -> str:
+    return short_name(row.name) if row.table == "kernels" else row.name
+
+
+def totals_table(rows: Sequence[Total], whole: int, width: int) -> Table[Total]:
+    def amount(row: Total, value: float) -> str:
+        return formats.size(value) if row.table == "memory_size" else nanoseconds(value)
+
+    columns: list[Column[Total] | Elastic[Total]] = [
+        Column("SHARE", lambda row: (f"{100 * row.total / (whole or 1):.1f}%", "util bold"), least=6),
+        Elastic(
+            "",
+            lambda row, size: glyphs.bar(row.total / (whole or 1), size, "util"),
+            6,
+            6 if width < 100 else 12,
+            worth=40,
+        ),
+        Column("TOTAL", lambda row: (amount(row, row.total), ""), least=7, name="total"),
+        Column("COUNT", lambda row: (f"{row.count:,}", ""), least=6, name="count"),
+        Column("MEAN", lambda row: (amount(row, row.total / (row.count or 1)), ""), least=7, worth=60, name="mean"),
+        Column("MAX", lambda row: (amount(row, row.most), "muted"), least=7, worth=20, name="max"),
+        Elastic("NAME", lambda row, _: [(shown_name(row), "")], 30, UNLIMITED, name="name"),
+    ]
+    return Table(columns, rows, width)
+
+
+def summary_lines(summary: CaptureSummary, width: int) -> list[Line]:
+    lines = [[(" Report for the Nsight Systems GUI: ", "muted"), (summary.report, "")], *reading(summary, width)]
+    for name, title in TITLES.items():
+        rows = summary.table(name)
+        note = ""
+        if len(rows) > ROWS_PRINTED:
+            note = f"{ROWS_PRINTED} of {len(rows)}; --json has all"
+        elif not rows:
+            note = "nothing was traced"
+        table = totals_table(rows[:ROWS_PRINTED], sum(row.total for row in rows), width)
+        lines += [[], rule([(title, "accent bold")], min(width, 120), [(note, "muted")] if note else None)]
+        lines += [table.heading(), *table.lines()] if rows else []
+    return lines
+
+
+def summary_json(summary: CaptureSummary) -> dict[str, Any]:
+    tables = {
+        name: [
+            {"name": r.name, "count": r.count, "total": r.total, "min": r.least, "max": r.most}
+            for r in summary.table(name)
+        ]
+        for name in TABLES
+    }
+    gpus = [
+        {"gpu": line.gpu, "busy": line.busy, "idle_gaps": list(map(asdict, line.gaps))} for line in summary.timelines
+    ]
+    figures = {"window": summary.window, "median_kernel": summary.median_kernel, "split": summary.split, "gpus": gpus}
+    return {"version": 1, "report": summary.report, "tables": tables, **figures, "caveat": _caveat(summary)}
+
+
+def progress(capture: Capture, now: float) -> str:
+    word = {"waiting": "Waiting", "capturing": "Capturing", "writing": "Writing the report"}.get(
+        capture.stage, capture.stage
+    )
+    goal = f" of {formats.duration(capture.seconds)}" if capture.seconds else ""
+    return f"{word}: {formats.duration(now - capture.since)}{goal}" if capture.running else word

@@ -1,0 +1,113 @@
+"""The user's jobs, and the cluster's free GPUs."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from gputui.model.cluster import Cluster, Job, Node
+from gputui.system import formats
+from gputui.views import glyphs
+from gputui.views.spans import UNLIMITED, Line, joined
+from gputui.views.table import Column, Elastic, Table
+
+MOST_NODES_NAMED = 8
+
+
+class Pool(NamedTuple):
+    partition: str
+    model: str
+    nodes: list[Node]
+
+    @property
+    def total(self) -> int:
+        return sum(node.gpus.get(self.model, 0) for node in self.nodes)
+
+    @property
+    def free(self) -> int:
+        return sum(node.free(self.model, self.partition) for node in self.nodes)
+
+    @property
+    def most_free(self) -> int:
+        return max(node.free(self.model, self.partition) for node in self.nodes)
+
+
+def pools(cluster: Cluster) -> list[Pool]:
+    return [
+        Pool(partition, model, [node for node in nodes if model in node.gpus])
+        for partition, nodes in cluster.partitions().items()
+        for model in sorted({model for node in nodes for model in node.gpus})
+    ]
+
+
+def jobs_table(jobs: Sequence[Job], now: float, width: int) -> Table[Job]:
+    def when(job: Job) -> tuple[str, str]:
+        if job.ends:
+            return f"{formats.duration(job.ends - now)} left", "warn" if job.ends - now < 900 else ""
+        return (f"in {formats.duration(job.starts - now)}" if job.state == "PENDING" and job.starts else ""), "muted"
+
+    def where(job: Job, _: int) -> Line:
+        return [(job.node_list, "")] if job.nodes else [(job.explanation or "", "muted")]
+
+    columns: list[Column[Job] | Elastic[Job]] = [
+        Column("JOB", lambda job: (job.id, "bold"), most=16),
+        Column("NAME", lambda job: (job.name, ""), right=False, most=max(width // 8, 8)),
+        Column("STATE", lambda job: (job.state.lower(), "good" if job.state == "RUNNING" else "warn"), right=False),
+        Column("PARTITION", lambda job: (job.partition, ""), right=False, most=14, worth=20),
+        Column("GPUS", lambda job: (formats.number(job.gpus), "util")),
+        Column("TIME", when),
+        Elastic("NODES OR REASON", where, 34, UNLIMITED),
+    ]
+    return Table(columns, jobs, width)
+
+
+def cluster_lines(cluster: Cluster, width: int) -> list[Line]:
+    def states(pool: Pool, _: int) -> Line:
+        if pool.partition in pool.nodes[0].closed_partitions:
+            return [("the partition starts no new jobs", "warn")]
+        counts = Counter((node.state, node.usable) for node in pool.nodes).most_common()
+        return joined(
+            ([(f"{count} {state}", "muted" if usable else "warn")] for (state, usable), count in counts),
+            (", ", "muted"),
+        )
+
+    columns: list[Column[Pool] | Elastic[Pool]] = [
+        Column("PARTITION", lambda pool: (pool.partition, "bold"), right=False),
+        Column("MODEL", lambda pool: (pool.model or "gpu", ""), right=False),
+        Column("FREE", lambda pool: (f"{pool.free} of {pool.total}", "good" if pool.free else "muted")),
+        Elastic("", lambda pool, size: glyphs.bar(pool.free / (pool.total or 1), size, "good"), 6, 16, worth=10),
+        Column("MOST ON ONE", lambda pool: (str(pool.most_free), ""), worth=20),
+        Elastic("NODES", states, 20, UNLIMITED),
+    ]
+    if not (found := pools(cluster)):
+        return [[(" Slurm shows no GPUs on this cluster.", "muted")]]
+    table, down = Table(columns, found, width), [node for node in cluster.nodes if node.gpus and not node.usable]
+    named: list[Line] = [
+        [(f" {node.name} ", ""), (node.state, "warn"), (f"  {node.reason or ''}", "muted")]
+        for node in down[:MOST_NODES_NAMED]
+    ]
+    lines = [table.heading(), *table.lines()]
+    return [*lines, [], *named] if named else lines
+
+
+def _partition_json(name: str, found: list[Pool]) -> dict[str, Any]:
+    return {
+        "name": name,
+        "gpus_total": sum(pool.total for pool in found),
+        "gpus_free": sum(pool.free for pool in found),
+        "models": [{"model": pool.model or None, "gpus_total": pool.total, "gpus_free": pool.free} for pool in found],
+    }
+
+
+def cluster_json(cluster: Cluster) -> dict[str, Any]:
+    job_keys = ("id", "name", "state", "nodes", "gpus", "reason", "explanation", "partition", "qos", "starts", "ends")
+    every_pool = pools(cluster)
+    partitions = [
+        _partition_json(name, [p for p in every_pool if p.partition == name]) for name in cluster.partitions()
+    ]
+    nodes = [
+        {"name": node.name, "state": node.state, "reason": node.reason, "partitions": node.partitions}
+        | {"gpus_total": sum(node.gpus.values()), "gpus_free": sum(map(node.free, node.gpus))}
+        for node in cluster.nodes
+    ]
+    jobs = [{key: getattr(job, key) for key in job_keys} for job in cluster.jobs]
+    return {"version": 1, "jobs": jobs, "partitions": partitions, "nodes": nodes}

@@ -1,0 +1,34 @@
+"""Findings as lines and as JSON."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from gputui.model.findings import Finding
+from gputui.system import formats
+from gputui.views.spans import Line, wrap
+from gputui.views.stacks import call_json, call_line, source_lines
+
+MOST_TIMES_SHOWN = 4
+INDENT = "   "
+
+
+def finding_lines(findings: Sequence[Finding], width: int) -> list[Line]:
+    width, many_hosts = min(width, 120), len({finding.host for finding in findings}) > 1
+    lines: list[Line] = []
+    for finding in findings:
+        tone = {"healthy": "good", "unclear": "warn"}.get(finding.id, "bad")
+        times = [f"{formats.clock(start)} to {formats.clock(end)}" for start, end in finding.times[:MOST_TIMES_SHOWN]]
+        about = [*[finding.host] * many_hosts, *times, *["…"] * (len(finding.times) > MOST_TIMES_SHOWN)]
+        lines.append([(" ", ""), (f" {finding.id} ", f"{tone} bold reverse"), ("  " + ", ".join(about), "muted")])
+        lines += wrap(finding.summary, width, "bold", INDENT)
+        if finding.location:
+            lines += [call_line(finding.location, INDENT), *source_lines(finding.location, INDENT)]
+        lines += [*wrap("→ " + finding.advice, width, "good", INDENT)]
+        lines += [*(line for fact in finding.evidence for line in wrap(fact, width, "muted", INDENT)), []]
+    return lines[:-1]
+
+
+def finding_json(finding: Finding) -> dict[str, Any]:
+    fields = {key: getattr(finding, key) for key in ("id", "host", "gpus", "pids", "summary", "evidence", "advice")}
+    times = {"times": [{"start": start, "end": end} for start, end in finding.times]} if finding.times else {}
+    return fields | {"location": finding.location and call_json(finding.location)} | times

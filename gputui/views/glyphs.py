@@ -1,0 +1,41 @@
+"""Small pictures in text, and their ASCII stand-ins."""
+
+import math
+from collections.abc import Sequence
+
+from gputui.views.spans import Line, cells
+
+BRAILLE = 0x2800
+_LEFT_DOTS = (0, 0x40, 0x44, 0x46, 0x47)
+_RIGHT_DOTS = (0, 0x80, 0xA0, 0xB0, 0xB8)
+
+
+def sparkline(shares: Sequence[float]) -> str:
+    """Two shares to a cell. Zero is a floor of dots, so that only a gap is blank."""
+    levels = [0 if math.isnan(share) else 1 + min(max(round(share * 0.03), 0), 3) for share in shares]
+    pairs = zip(levels[::2], levels[1::2], strict=True)
+    return "".join(chr(BRAILLE + _LEFT_DOTS[left] + _RIGHT_DOTS[right]) for left, right in pairs)
+
+
+def bar(fraction: float, width: int, style: str) -> Line:
+    halves = round(min(max(fraction, 0), 1) * width * 2)
+    filled = "━" * (halves // 2) + "╸" * (halves % 2)
+    return [(filled, style), ("─" * (width - len(filled)), "faint")]
+
+
+def _braille_stand_in(dots: int) -> str:
+    rows = [bool(dots & mask) for mask in (0x09, 0x12, 0x24, 0xC0)]
+    if sum(rows) > 1:
+        return "#" if all(rows) else ":"
+    return "'-._"[rows.index(True)] if dots else " "
+
+
+_STAND_INS = str.maketrans("─━╸│├└┤▶▲▼↑↓←→·…°█", "-#-||`|>^v^v<>-~C#") | {
+    BRAILLE + dots: ord(_braille_stand_in(dots)) for dots in range(256)
+}
+
+
+def to_ascii(text: str) -> str:
+    """Keeps the width, so that a finished line can be converted."""
+    text = text.translate(_STAND_INS)
+    return text if text.isascii() else "".join(letter if letter.isascii() else "?" * cells(letter) for letter in text)

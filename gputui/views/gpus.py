@@ -1,0 +1,119 @@
+"""A row for each card and MIG instance."""
+
+from collections.abc import Callable, Sequence
+
+from gputui.gpu import health
+from gputui.gpu.cuda_order import Unit
+from gputui.model.frame import Frame, Gpu
+from gputui.model.history import Moment
+from gputui.slurm import allocations
+from gputui.system import formats
+from gputui.views import glyphs
+from gputui.views.spans import Line, Span
+from gputui.views.table import Column, Elastic, Table
+
+NEARLY_FULL = 0.97
+HOT = 85
+
+
+def units_of(frame: Frame) -> list[Unit]:
+    return [Unit(gpu, mig) for gpu in frame.gpus for mig in (None, *(gpu.mig or ()))]
+
+
+def gpu_table(frame: Frame, units: Sequence[Unit], width: int, moment: Moment | None = None) -> Table[Unit]:
+    """The sparklines need a `moment`."""
+    columns: list[Column[Unit] | Elastic[Unit]] = [
+        Column("GPU", lambda unit: (unit.label, "bold")),
+        Column("NAME", _name, right=False, most=12 if width < 100 else 28, worth=60),
+    ]
+    if moment:
+        columns.append(Elastic("", lambda unit, size: _sparkline(moment, unit, size), 5, 90, worth=40))
+    columns.append(_reading("UTIL", lambda gpu: (formats.percent(gpu.util), "util bold"), 4, 100))
+    if any(gpu.sm_active is not None for gpu in frame.gpus):
+        columns.append(_reading("SM", lambda gpu: (formats.percent(gpu.sm_active), "sm"), 4, 70))
+        if width >= 140:
+            columns.append(_reading("TENSOR", lambda gpu: (formats.percent(gpu.tensor_active), ""), 4, 20))
+            columns.append(_reading("DRAM", lambda gpu: (formats.percent(gpu.dram_active), ""), 4, 20))
+    columns += [
+        Elastic("", _memory_bar, 5, 50 if moment else 10, worth=30),
+        Column("MEMORY", _memory, least=10),
+        _reading("TEMP", _temperature, 4, 55),
+        _reading("POWER", _power, 8, 50),
+    ]
+    if width >= 160 and moment:
+        columns.append(_reading("CLOCK", lambda gpu: (formats.number(gpu.sm_clock, "MHz"), ""), 7, 10))
+    if frame.allocations:
+        columns.append(Column("JOB", lambda unit: _job(frame, unit), most=10, worth=58))
+    status = Column[Unit](
+        "", lambda unit: _status(frame, unit, moment), right=False, least=9 if width < 120 else 14, most=40
+    )
+    return Table([*columns, status], units, width)
+
+
+def _measured(gpu: Gpu, span: Span) -> Span:
+    """Old numbers are dimmed, and a card with none says why in its status and not in every cell."""
+    if gpu.error and gpu.stale_since is None:
+        return "", ""
+    return (span[0], "muted") if gpu.stale_since or span[0] == formats.UNKNOWN else span
+
+
+def _reading(title: str, cell: Callable[[Gpu], Span], least: int, worth: int) -> Column[Unit]:
+    return Column(title, lambda u: ("", "") if u.mig else _measured(u.gpu, cell(u.gpu)), least=least, worth=worth)
+
+
+def _name(unit: Unit) -> Span:
+    if unit.mig:
+        return "└ " + (unit.mig.name or "MIG").rpartition("MIG ")[2], "muted"
+    return formats.card_name(unit.gpu.name), ""
+
+
+def _sparkline(moment: Moment, unit: Unit, size: int) -> Line:
+    if unit.mig:
+        return []
+    return [(glyphs.sparkline(moment.history.window(("util", unit.gpu.index, None), moment.slot, 2 * size)), "util")]
+
+
+def _memory_bar(unit: Unit, size: int) -> Line:
+    memory = unit.mig or unit.gpu
+    if memory.memory_used is None or not memory.memory_total:
+        return []
+    fraction = memory.memory_used / memory.memory_total
+    if unit.gpu.stale_since:
+        return glyphs.bar(fraction, size, "muted")
+    return glyphs.bar(fraction, size, "warn" if fraction > NEARLY_FULL else "memory")
+
+
+def _memory(unit: Unit) -> Span:
+    memory = unit.mig or unit.gpu
+    return _measured(unit.gpu, (formats.used_of(memory.memory_used, memory.memory_total), ""))
+
+
+def _temperature(gpu: Gpu) -> Span:
+    return formats.celsius(gpu.temperature), "warn" if (gpu.temperature or 0) >= HOT else ""
+
+
+def _power(gpu: Gpu) -> Span:
+    if gpu.power is None or gpu.power_limit is None:
+        return formats.number(gpu.power, "W"), "power"
+    return f"{gpu.power:.0f}/{gpu.power_limit:.0f}W", "power"
+
+
+def _job(frame: Frame, unit: Unit) -> Span:
+    job = allocations.holder(frame, unit.gpu)
+    if job is None:
+        return "", ""
+    return job.job, "accent" if job.job == frame.job else "muted"
+
+
+def _status(frame: Frame, unit: Unit, moment: Moment | None) -> Span:
+    status = health.status(frame, *unit)
+    if status is None:
+        return (moment.words.get((None, unit.gpu.index), "") if moment else ""), "bad bold"
+    word = status.word
+    if word == "free" and allocations.holder(frame, unit.gpu):
+        return ("unused", "warn") if allocations.is_unused(frame, unit.gpu) else ("allocated", "muted")
+    if unit.gpu.stale_since:
+        word += " " + formats.duration(frame.time - unit.gpu.stale_since)
+    elif word == "unattributed":
+        word = f"{formats.size(health.unattributed_on(frame, *unit))} {word}"
+    return word, status.tone + (" bold" if status.tone == "bad" else "")

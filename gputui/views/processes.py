@@ -1,0 +1,97 @@
+"""A row for each process and card that it uses."""
+
+from collections.abc import Callable, Sequence
+
+from gputui.gpu.cuda_order import unit_label
+from gputui.model.frame import Frame, GpuUse, Process
+from gputui.model.history import Moment
+from gputui.model.process_rows import ProcessRow
+from gputui.slurm.allocations import cards_not_given
+from gputui.system import formats
+from gputui.views.spans import UNLIMITED, Line, Span
+from gputui.views.table import Column, Elastic, Table
+
+UNKNOWN_COMMANDS = {"outside": "(outside this container)", "driver": "(exited, or hidden from you)"}
+STATES = {"T": "stopped", "t": "traced", "Z": "zombie"}
+
+
+def process_table(
+    frame: Frame, rows: Sequence[ProcessRow], width: int, moment: Moment | None = None
+) -> Table[ProcessRow]:
+    def tone(process: Process) -> str:
+        return "" if frame.owns(process) else "muted"
+
+    def of_process(text: Callable[[Process], object]) -> Callable[[ProcessRow], Span]:
+        return lambda row: ("" if (value := text(row.process)) is None else str(value), tone(row.process))
+
+    def of_use(text: Callable[[GpuUse], str], style: str) -> Callable[[ProcessRow], Span]:
+        return lambda row: (text(row.use) if row.use else "", tone(row.process) or style)
+
+    def tensors(row: ProcessRow) -> Span:
+        memory = row.use.torch if row.use else None
+        if memory is None:
+            return "", ""
+        if memory.stale_since is None:
+            return formats.size(memory.allocated), tone(row.process) or "memory"
+        return f"{formats.size(memory.allocated)} {formats.duration(frame.time - memory.stale_since)} ago", "muted"
+
+    def of_torch(figure: str) -> Callable[[ProcessRow], Span]:
+        def cell(row: ProcessRow) -> Span:
+            if row.use is None or row.use.torch is None:
+                return "", ""
+            return formats.size(getattr(row.use.torch, figure)), tensors(row)[1]
+
+        return cell
+
+    def age(process: Process) -> str | None:
+        return None if process.started is None else formats.duration(frame.time - process.started)
+
+    def command(row: ProcessRow, _: int) -> Line:
+        process = row.process
+        flagged = moment.words.get((process.pid, row.use.gpu)) if moment and row.use else None
+        state = STATES.get(process.state or "") or flagged
+        return [
+            (row.branch, "muted"),
+            (f"{state} " if state else "", "warn"),
+            ("not its GPU " if row.use and row.use.gpu in cards_not_given(frame, process) else "", "bad"),
+            ("armed " if process.armed and process.origin != "child" else "", "good"),
+            (formats.command(process.command) or UNKNOWN_COMMANDS.get(process.origin, ""), tone(process)),
+        ]
+
+    def gpu(row: ProcessRow) -> Span:
+        unplaced = "?" if row.process.origin == "device" else ""
+        return unit_label(row.use.gpu, row.use.mig) if row.use else unplaced, tone(row.process)
+
+    columns: list[Column[ProcessRow] | Elastic[ProcessRow]] = [
+        Column("PID", of_process(lambda p: p.pid), least=6, name="pid"),
+        Column("USER", of_process(lambda p: p.user), right=False, most=8 if width < 100 else 16, worth=70, name="user"),
+        Column("GPU", gpu, name="gpu"),
+        Column("JOB", of_process(lambda p: p.job), most=12, worth=15, name="job"),
+        Column("RANK", of_process(lambda p: p.rank), least=5, worth=50, name="rank"),
+        Column("GPU MEM", of_use(lambda use: formats.size(use.memory), "memory"), worth=90, name="gpu_memory"),
+        Column("TENSORS", tensors, worth=45, name="torch"),
+        Column("RESERVED", of_torch("reserved"), worth=18, name="torch"),
+        Column("PEAK", of_torch("peak"), worth=17, name="torch"),
+        Column("GPU%", of_use(lambda use: formats.number(use.share), "util"), worth=60, name="gpu_share"),
+        Column("STEP", of_process(lambda p: p.step_time and formats.seconds(p.step_time)), worth=55, name="step_time"),
+        Column("STEPS", of_process(lambda p: p.steps), worth=19, name="steps"),
+        Column("CPU%", of_process(lambda p: None if p.cpu is None else round(p.cpu)), worth=40, name="cpu"),
+        Column("RAM", of_process(lambda p: p.rss and formats.size(p.rss)), least=5, worth=20, name="ram"),
+        Column("TIME", of_process(age), least=6, worth=30, name="time"),
+        Elastic("COMMAND", command, 20, UNLIMITED, name="command"),
+    ]
+    unused: tuple[str, ...] = () if frame.gpus else ("gpu", "gpu_memory", "gpu_share")
+    unused += () if any(process.job for process in frame.processes) else ("job",)
+    unused += () if any(use.torch for process in frame.processes for use in process.gpus) else ("torch",)
+    unused += () if any(process.steps for process in frame.processes) else ("step_time", "steps")
+    return Table([column for column in columns if column.name not in unused], rows, width)
+
+
+def no_processes(frame: Frame) -> str:
+    if frame.uid is None:
+        return ""
+    if not frame.gpus:
+        return "You run no Python process here."
+    if any(not gpu.lists_processes for gpu in frame.gpus):
+        return "No process is known: the driver does not list them for every card."
+    return "No process is using a GPU."
