@@ -120,7 +120,7 @@ class Process:
     rank: int | None = steady(None)
     armed: bool = steady(False)  # started under nsys, so that it can be captured
     state: str | None = None  # the kernel's letter: R, S, D, T, Z
-    cpu: float | None = None  # 100 is one core
+    cpu: int | float | None = None  # 100 is one core. A whole number stays one when it is read back
     rss: int | None = None
     steps: int | None = None  # as the probe counts them
     step_time: float | None = None  # in seconds

@@ -58,7 +58,7 @@ def load_answer(request: Request[Any], raw: Any) -> Any:
     (kind,) = typing.get_args(type(request).__orig_bases__[0])  # type: ignore[attr-defined]
     if kind is type(None):
         return None
-    answer = values.loader(kind)(raw, None)
+    answer = values.load(kind, raw)
     if isinstance(request, requests.ReadEnvironment):  # an older agent masks less
         return {name: mask_variable(name, value) for name, value in answer.items()}
     return answer

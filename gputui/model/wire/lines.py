@@ -72,14 +72,23 @@ class Encoder:
 
 class Decoder:
     def __init__(self) -> None:
-        self._previous: dict[str, Frame] = {}
+        self._previous: dict[str, values.Fields] = {}  # each host's last frame
+        self._before_header: dict[str, values.Fields] = {}
 
     def decode(self, line: bytes) -> Message | None:
         """None for a type of message that this release does not know."""
+        try:
+            return self._decode(line)
+        except BadLine:
+            # It may have been a host's first frame after a header, which alone has the names and the commands.
+            self._previous = self._before_header | self._previous
+            raise
+
+    def _decode(self, line: bytes) -> Message | None:
         if len(line) > LONGEST_LINE:
             raise BadLine(f"a line is longer than {LONGEST_LINE >> 20} MiB")
         try:
-            raw = json.loads(line)
+            raw, has_large_numbers = values.parse(line)
         except (ValueError, RecursionError):
             raise BadLine("a line is not JSON") from None
         if not isinstance(raw, dict) or not isinstance(raw.get("type"), str):
@@ -89,14 +98,17 @@ class Decoder:
             return None
         if cls is Header:
             _refuse_newer(raw.get("version"))
-            self._previous.clear()
+            self._before_header, self._previous = self._previous, {}
         previous = self._previous.get(str(raw.get("host"))) if cls is Frame else None
         try:
-            message: Message = values.load(cls, raw, previous)
-        except ValueError as error:
+            if has_large_numbers:
+                values.check_numbers(raw, cls)
+            fields = values.complete(cls, raw, previous)
+            message: Message = values.build(cls, fields)
+        except (ValueError, TypeError, RecursionError) as error:
             raise BadLine(f"a {raw['type']} line is damaged: {error}") from None
         if isinstance(message, Frame):
-            self._previous[message.host] = message
+            self._previous[message.host] = fields
         return message
 
 

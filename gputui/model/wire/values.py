@@ -1,187 +1,153 @@
-"""Converts the model's dataclasses to JSON values and back, checking each value against its annotation."""
+"""Converts the model's dataclasses to JSON values and back. msgspec checks each value against its annotation."""
 
 import dataclasses
-import sys
-import types
+import json
 import typing
 from collections.abc import Callable
 from functools import cache, lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from gputui.model.events import Event
 from gputui.model.frame import Process
+from gputui.model.series import Scalars, ScalarUpdate
 from gputui.model.stacks import Call, Local
 from gputui.system.masking import mask_source, mask_text
 
-# Converters also get the value's predecessor, from which steady fields are carried over.
-Converter = Callable[[Any, Any], Any]
-
 LARGEST_NUMBER = 2**64
 # What an older release wrote was masked less well, so these are masked again as they are read.
-MASKS: dict[tuple[type, str], Callable[[str], str]] = {
-    (Process, "command"): lru_cache(256)(mask_text),
-    (Call, "source"): lru_cache(4096)(mask_source),
-    (Event, "text"): mask_text,
-    (Local, "value"): mask_text,
+MASKS: dict[type, dict[str, Callable[[str], str]]] = {
+    Process: {"command": lru_cache(256)(mask_text)},
+    Call: {"source": lru_cache(4096)(mask_source)},
+    Event: {"text": mask_text},
+    Local: {"value": mask_text},
 }
+_ALL_DIGITS_TO_ZERO = bytes.maketrans(b"123456789E", b"000000000e")
+
+Fields = dict[str, Any]
 
 
 class BadValue(ValueError):
     pass
 
 
-class Field(NamedTuple):
-    name: str
-    default: Any
-    steady: bool
-    load: Converter
-    numbers: frozenset[type]  # those that it takes as they are
+class Layout(NamedTuple):
+    """What is known of a dataclass from its definition."""
 
-
-def _numbers(hint: Any) -> frozenset[type]:
-    options = typing.get_args(hint) if typing.get_origin(hint) in (types.UnionType, typing.Union) else (hint,)
-    return frozenset((int, float) if float in options else (int,) if int in options else ())
+    defaults: Fields  # MISSING for a field that has none
+    steady: frozenset[str]
+    unsteady_defaults: Fields
+    nested: dict[str, Any]  # the dataclass that a field holds one or more of
+    masks: dict[str, Callable[[str], str]]
 
 
 @cache
-def _fields(cls: Any) -> tuple[Field, ...]:
-    hints = typing.get_type_hints(cls)
-    return tuple(
-        Field(
-            field.name,
-            field.default if field.default_factory is dataclasses.MISSING else field.default_factory(),
-            "steady" in field.metadata,
-            _masking(loader(hints[field.name]), MASKS.get((cls, field.name))),
-            _numbers(hints[field.name]),
-        )
-        for field in dataclasses.fields(cls)
-    )
+def _layout(cls: Any) -> Layout:
+    fields = dataclasses.fields(cls)
+    defaults = {f.name: f.default if f.default_factory is dataclasses.MISSING else f.default_factory() for f in fields}
+    steady = frozenset(field.name for field in fields if "steady" in field.metadata)
+    unsteady = {name: default for name, default in defaults.items() if name not in steady}
+    nested = {name: inner for name, hint in typing.get_type_hints(cls).items() if (inner := _dataclass_in(hint))}
+    return Layout(defaults, steady, unsteady, nested, MASKS.get(cls, {}))
 
 
-def _masking(load_text: Converter, mask: Callable[[str], str] | None) -> Converter:
-    if mask is None:
-        return load_text
-
-    def convert(raw: Any, previous: Any) -> Any:
-        text = load_text(raw, previous)
-        return text and mask(text)
-
-    return convert
+def _dataclass_in(hint: Any) -> Any:
+    if dataclasses.is_dataclass(hint):
+        return hint
+    if typing.get_origin(hint) is dict:
+        return None
+    return next(filter(None, map(_dataclass_in, typing.get_args(hint))), None)
 
 
 def dump(value: Any, previous: Any = None) -> Any:
     """Leaves out fields that have their default, and steady fields that are as in `previous`."""
-    if value is None or isinstance(value, int | float | str):
+    if value is None or isinstance(value, int | float | str | dict):
         return value
-    if isinstance(value, tuple):
-        earlier = _by_identity(previous)
-        return [dump(item, earlier.get(item.identity) if earlier else None) for item in value]
-    if isinstance(value, dict):
-        return value
-    result = {}
-    for name, default, steady, _, _ in _fields(value.__class__):
+    if isinstance(value, tuple | list):
+        if previous and hasattr(previous[0], "identity"):
+            earlier = {item.identity: item for item in previous}
+            return [dump(item, earlier.get(item.identity)) for item in value]
+        return [dump(item) for item in value]
+    layout, result = _layout(value.__class__), {}
+    for name, default in layout.defaults.items():
         current, before = getattr(value, name), getattr(previous, name, default)
-        if current != (before if steady else default):
-            result[name] = dump(current, before)
+        if current != (before if name in layout.steady else default):
+            result[name] = dump(current, None if before is dataclasses.MISSING else before)
     return result
 
 
-def load(cls: Any, raw: Any, previous: Any = None) -> Any:
+def load(hint: Any, raw: Any) -> Any:
     """The reverse of `dump`. Unknown keys are skipped, so that a later release may add some."""
-    if not isinstance(raw, dict):
-        raise BadValue("expected an object")
-    values = []
-    for name, default, steady, convert, numbers in _fields(cls):
-        if name in raw:
-            value = raw[name]
-            if type(value) in numbers and -LARGEST_NUMBER <= value <= LARGEST_NUMBER:  # nearly all, so spare the calls
-                values.append(value)
-                continue
-            try:
-                values.append(convert(value, getattr(previous, name, None)))
-            except BadValue as error:
-                raise BadValue(f"{name}: {error}") from None
-        elif default is dataclasses.MISSING:
-            raise BadValue(f"{name} is missing")
-        else:
-            values.append(getattr(previous, name, default) if steady else default)
-    return cls(*values)
+    check_numbers(raw, hint)
+    return build(hint, complete(_dataclass_in(hint), raw))
 
 
-def _by_identity(items: Any) -> dict[Any, Any]:
-    if isinstance(items, tuple) and items and hasattr(items[0], "identity"):
-        return {item.identity: item for item in items}
-    return {}
+def parse(line: bytes) -> tuple[Any, bool]:
+    """The JSON value, and whether it may hold a number that is out of range."""
+    import msgspec  # 15 ms and 1.5 MiB, which the live screen and the recorder do without
 
-
-def _raw_identity(raw: Any) -> Any:
-    if not isinstance(raw, dict):
-        return None
-    identity = (raw["pid"], raw.get("start_ticks")) if "pid" in raw else raw.get("index")
     try:
-        hash(identity)
-    except TypeError:
-        return None
-    return identity
+        raw = msgspec.json.decode(line)
+    except ValueError:  # it refuses the lone surrogates that stand for bytes which are not UTF-8, and a BOM
+        return json.loads(line), True
+    digits = line.translate(_ALL_DIGITS_TO_ZERO)
+    return raw, b"0" * 20 in digits or b"0e" in digits
 
 
-def loader(hint: Any) -> Converter:
-    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
-    if origin in (types.UnionType, typing.Union):
-        options = [option for option in arguments if option is not types.NoneType]
-        inner = loader(options[0]) if len(options) == 1 else _scalar(*options)
-        if types.NoneType not in arguments:
-            return inner
-        return lambda raw, previous: None if raw is None else inner(raw, previous)
-    if origin is Literal:
-        return _choice(arguments)
-    if origin is tuple:
-        return _sequence(loader(arguments[0]))
-    if origin is dict:
-        return _mapping(loader(arguments[1]))
-    if dataclasses.is_dataclass(hint):
-        return lambda raw, previous: load(hint, raw, previous)
-    return _scalar(hint)
+def check_numbers(raw: Any, hint: Any) -> None:
+    """A huge number would overflow in a sum or a format. A TensorBoard scalar may be any float."""
+    checked = (int,) if hint in (Scalars, ScalarUpdate) else (int, float)
+    waiting = [raw]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, dict):
+            waiting += value.values()
+        elif isinstance(value, list):
+            waiting += value
+        elif isinstance(value, checked) and not abs(value) <= LARGEST_NUMBER:
+            raise BadValue("a number is out of range")
 
 
-def _scalar(*kinds: type) -> Converter:
-    accepted = {*kinds, int} if float in kinds else set(kinds)
-    largest_float = sys.float_info.max if str in kinds else LARGEST_NUMBER  # a scalar may be any number
+def complete(cls: Any, raw: Any, previous: Any = None) -> Any:
+    """With every field filled in, the steady ones from `previous`, which is an earlier result of this function.
 
-    def convert(raw: Any, _previous: Any) -> Any:
-        kind = type(raw)
-        if kind not in accepted:
-            raise BadValue(f"expected {kinds[0].__name__}")
-        if kind is not str and not abs(raw) <= (largest_float if kind is float else LARGEST_NUMBER):
-            raise BadValue("the number is out of range")
+    msgspec could fill in the defaults, but takes twice as long when it has to.
+    """
+    if cls is None or not isinstance(raw, (dict, list)):
         return raw
-
-    return convert
-
-
-def _choice(choices: tuple[Any, ...]) -> Converter:
-    def convert(raw: Any, _previous: Any) -> Any:
-        if raw not in choices:
-            raise BadValue(f"expected one of {', '.join(choices)}")
-        return raw
-
-    return convert
+    if isinstance(raw, list):
+        return _complete_each(cls, raw, previous)
+    return _complete_each(cls, [raw], previous and [previous])[0]
 
 
-def _sequence(item: Converter) -> Converter:
-    def convert(raw: Any, previous: Any) -> Any:
-        if not isinstance(raw, list):
-            raise BadValue("expected a list")
-        earlier = _by_identity(previous)
-        return tuple(item(entry, earlier.get(_raw_identity(entry)) if earlier else None) for entry in raw)
+def _complete_each(cls: Any, items: list[Any], previous: list[Fields] | None) -> list[Any]:
+    defaults, steady, unsteady_defaults, nested, masks = _layout(cls)
+    earlier = {_identity(item): item for item in previous} if steady and previous else None
+    completed = []
+    for item in items:
+        if not isinstance(item, dict):
+            completed.append(complete(cls, item))
+            continue
+        before = earlier and earlier.get(_identity(item))
+        fields = {**before, **unsteady_defaults, **item} if before else {**defaults, **item}
+        for name in nested:
+            if name in item:
+                fields[name] = complete(nested[name], item[name], before and before[name])
+        for name in masks:
+            if isinstance(item.get(name), str):
+                fields[name] = masks[name](item[name])
+        completed.append(fields)
+    return completed
 
-    return convert
+
+def _identity(item: Fields) -> Any:
+    """Of a process or a card, as in the model."""
+    return (item["pid"], item.get("start_ticks")) if "pid" in item else item.get("index")
 
 
-def _mapping(item: Converter) -> Converter:
-    def convert(raw: Any, _previous: Any) -> Any:
-        if not isinstance(raw, dict):
-            raise BadValue("expected an object")
-        return {key: item(entry, None) for key, entry in raw.items()}
+def build(hint: Any, fields: Any) -> Any:
+    import msgspec
 
-    return convert
+    try:
+        return msgspec.convert(fields, hint)
+    except msgspec.ValidationError as error:
+        raise BadValue(str(error).replace("got `_MISSING_TYPE`", "got nothing")) from None
