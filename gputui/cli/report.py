@@ -5,7 +5,7 @@ from argparse import Namespace
 from gputui.cli import output
 from gputui.cli.reading import read_through, refuse_to_overwrite, seekable
 from gputui.config.themes import built_in_colors
-from gputui.diagnose.chronicle import Chronicle
+from gputui.diagnose.recorded import RecordingDiagnosis
 from gputui.export import report_html
 from gputui.export.report_json import report_json
 from gputui.model.events import Event
@@ -27,9 +27,9 @@ def run(arguments: Namespace) -> int:
         refuse_to_overwrite(reader, arguments.html)
         files.check_writable(arguments.html)
     summary = Summary(reader.interval)
-    chronicle = Chronicle()
+    diagnosis = RecordingDiagnosis()
     for message in read_through(reader):
-        chronicle.add(message)
+        diagnosis.add(message)
         if isinstance(message, Frame):
             summary.add(message)
         elif isinstance(message, Event):
@@ -40,7 +40,7 @@ def run(arguments: Namespace) -> int:
             summary.interval = message.interval
     if not summary.samples:
         raise Failure(f"{reader.name} holds no samples.")
-    summary.findings = chronicle.findings()
+    summary.findings = diagnosis.findings()
     if arguments.html:
         files.replace(
             arguments.html, report_html.page(summary, reader.warnings, *map(built_in_colors, ("light", "dark")))

@@ -60,34 +60,34 @@ def job_of(process: Process) -> Hashable:
 
 
 @dataclass
-class Lull:
+class IdlePeriod:
     since: float
     due: float
     empty: bool
     pids: tuple[int, ...] = ()
     gpus: tuple[int, ...] = ()
     verdict: Kind | None = None
-    glimpse: Sequence[Dump] | None = None  # taken half-way, so that a slowly moving stack is seen to move
+    earlier_dumps: Sequence[Dump] | None = None  # taken half-way, so that a slowly moving stack is seen to move
     members: frozenset[Hashable] = frozenset()  # the identities of its processes
 
 
 class Resumed(NamedTuple):
-    lull: Lull
+    period: IdlePeriod
     frame: Frame  # the first that shows work
     at: float
 
 
-class Lulls:
-    """Times are the caller's own and steady, so that a jump of the clock is no lull."""
+class StallDetector:
+    """Times are the caller's own and steady, so that a jump of the clock is no idle period."""
 
     def __init__(self, after: float) -> None:
         self.after = after
-        self.current: dict[Hashable, Lull] = {}
+        self.current: dict[Hashable, IdlePeriod] = {}
         self._have_worked: set[Hashable] = set()
         self._unconfirmed: list[Resumed] = []
 
     def update(self, frame: Frame, now: float) -> list[Resumed]:
-        """Returns the lulls that ended because work went on."""
+        """Returns the idle periods that ended because work went on."""
         own = [p for p in frame.processes if frame.owns(p) and p.origin in ("driver", "device") and not p.serves_mps]
         own = [process for process in own if _is_alive(process)]
         states = {process.identity: _state(process, frame) for process in own}
@@ -99,26 +99,26 @@ class Lulls:
             if process.identity in self._have_worked and states[process.identity] in ("idle", "empty"):
                 jobs.setdefault(job_of(process), []).append(process)
         working = {key for key, state in states.items() if state == "working"}
-        for job, lull in self.current.items():
-            if not lull.members <= states.keys():  # what was found of it was found of a process that is gone
-                lull.verdict, lull.due = None, min(lull.due, now + self.after)
-            elif job not in jobs and lull.members & working:
-                self._unconfirmed.append(Resumed(lull, frame, now))
-        self.current = {job: self.current.get(job) or Lull(now, now + self.after, False) for job in jobs}
-        for job, lull in self.current.items():
-            lull.empty = any(states[process.identity] == "empty" for process in jobs[job])
-            lull.members = frozenset(process.identity for process in jobs[job])
-            lull.pids = tuple(process.pid for process in jobs[job])
-            lull.gpus = tuple(sorted({use.gpu for process in jobs[job] for use in process.gpus}))
-        alive = [resumed for resumed in self._unconfirmed if resumed.lull.members <= states.keys()]
+        for job, period in self.current.items():
+            if not period.members <= states.keys():  # what was found of it was found of a process that is gone
+                period.verdict, period.due = None, min(period.due, now + self.after)
+            elif job not in jobs and period.members & working:
+                self._unconfirmed.append(Resumed(period, frame, now))
+        self.current = {job: self.current.get(job) or IdlePeriod(now, now + self.after, False) for job in jobs}
+        for job, period in self.current.items():
+            period.empty = any(states[process.identity] == "empty" for process in jobs[job])
+            period.members = frozenset(process.identity for process in jobs[job])
+            period.pids = tuple(process.pid for process in jobs[job])
+            period.gpus = tuple(sorted({use.gpu for process in jobs[job] for use in process.gpus}))
+        alive = [resumed for resumed in self._unconfirmed if resumed.period.members <= states.keys()]
         self._unconfirmed = [resumed for resumed in alive if now - resumed.at < DYING_TIME]
         return [resumed for resumed in alive if now - resumed.at >= DYING_TIME]
 
-    def settle(self, lull: Lull, verdict: Kind, now: float) -> None:
+    def settle(self, period: IdlePeriod, verdict: Kind, now: float) -> None:
         """A stall is looked at ever more seldom. A pause may turn into one at any time."""
-        lasted = now - lull.since
-        lull.verdict = verdict
-        lull.due = now + min(lasted, LONGEST_BACK_OFF if verdict == "stall" else 4 * self.after)
+        lasted = now - period.since
+        period.verdict = verdict
+        period.due = now + min(lasted, LONGEST_BACK_OFF if verdict == "stall" else 4 * self.after)
 
 
 def awaits_input(calls: Sequence[Call]) -> bool:

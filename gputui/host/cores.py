@@ -41,7 +41,7 @@ def quotas(listing: bytes, root: str = CGROUPS) -> Iterator[Quota]:
                 yield Quota(int(words[0]) / int(words[1]), folder)
 
 
-class Allowance:
+class CpuLimit:
     def __init__(self, pid: int) -> None:
         try:
             self._allowed = os.sched_getaffinity(pid)
@@ -54,7 +54,7 @@ class Allowance:
         return min(len(self._allowed), math.ceil(self._quota.cores) if self._quota else len(self._allowed)) or None
 
 
-class Cores(Allowance):
+class Cores(CpuLimit):
     def __init__(self, pid: int) -> None:
         super().__init__(pid)
         self._start = time.monotonic()

@@ -15,7 +15,7 @@ class Member(NamedTuple):
     worker_of: int | None = None
 
 
-class Family:
+class ProcessTree:
     """Who is whose child, at one instant."""
 
     def __init__(self) -> None:
@@ -49,21 +49,21 @@ def has_peers(pid: int) -> bool:
 
 
 def members(frame: Frame, most_workers: int | None, job: str | None) -> list[Member]:
-    family = Family()
-    own = {p.pid: p for p in frame.processes if frame.owns(p) and p.origin != "child" and p.pid in family.stats}
+    tree = ProcessTree()
+    own = {p.pid: p for p in frame.processes if frame.owns(p) and p.origin != "child" and p.pid in tree.stats}
     ranks = {pid: process.rank for pid, process in own.items() if _is_rank(process, own) and process.may_be_in(job)}
     # A rank that hangs before it touches its GPU is on no list, and is the one most wanted.
     for launcher in {own[pid].parent for pid, rank in ranks.items() if rank is not None}:
-        for pid in family.children.get(launcher or -1, ()):
+        for pid in tree.children.get(launcher or -1, ()):
             rank = rank_of(pid) if pid not in own and procfs.uid(pid) == frame.uid else None
             if rank is not None and rank != rank_of(launcher or -1) and procfs.runs_python(pid):
                 ranks[pid] = rank
     return [
-        *(Member(family.target(pid), rank) for pid, rank in ranks.items()),
+        *(Member(tree.target(pid), rank) for pid, rank in ranks.items()),
         *(
-            Member(family.target(worker), None, pid)
+            Member(tree.target(worker), None, pid)
             for pid in ranks
-            for worker in sorted(family.pythons_under(pid, frozenset(ranks)), key=family.idleness)[:most_workers]
+            for worker in sorted(tree.pythons_under(pid, frozenset(ranks)), key=tree.idleness)[:most_workers]
         ),
     ]
 

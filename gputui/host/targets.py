@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from gputui.host import hook_report, procfs
-from gputui.host.cores import Allowance
+from gputui.host.cores import CpuLimit
 from gputui.model.frame import Process
 from gputui.model.requests import ProcessDetails, SignalName, Target
 from gputui.system.errors import Failure
@@ -85,7 +85,7 @@ def read_details(target: Target) -> ProcessDetails:
         cwd=ask(psutil.Process.cwd),
         executable=ask(psutil.Process.exe),
         threads=ask(psutil.Process.num_threads),
-        cores=Allowance(target.pid).count,
+        cores=CpuLimit(target.pid).count,
         cuda_variables={name: environment[name] for name in CUDA_VARIABLES if name in environment}
         if environment
         else None,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from gputui.diagnose import gathering, stalls
 from gputui.diagnose.scene import Evidence, Scene
-from gputui.diagnose.stalls import Lull
+from gputui.diagnose.stalls import IdlePeriod
 from gputui.model.events import Event
 from gputui.model.frame import Frame
 from gputui.model.requests import DumpStacks
@@ -39,7 +39,7 @@ class FlightRecorder:
 
     def __init__(self, source: "Source", options: FlightOptions, store: Callable[[Message], None]) -> None:
         self._source, self._options, self._store = source, options, store
-        self._lulls = stalls.Lulls(options.stall_after)
+        self._detector = stalls.StallDetector(options.stall_after)
         self._looking: background.Task[None] | None = None
         self._sample_at = min(FIRST_SAMPLE_AFTER, options.stack_every or 0)
         self._now = 0.0  # counts only the time that was watched
@@ -48,10 +48,10 @@ class FlightRecorder:
     def add(self, frame: Frame) -> None:
         tick = time.monotonic()
         self._now, self._last_tick = self._now + min(tick - self._last_tick, 2 * self._source.interval + 1), tick
-        for resumed in self._lulls.update(frame, self._now):
-            if resumed.lull.verdict:
-                event = self._event(resumed.frame, resumed.lull, "resume", "goes on")
-                self._store(replace(event, seconds=round(resumed.at - resumed.lull.since, 1)))
+        for resumed in self._detector.update(frame, self._now):
+            if resumed.period.verdict:
+                event = self._event(resumed.frame, resumed.period, "resume", "goes on")
+                self._store(replace(event, seconds=round(resumed.at - resumed.period.since, 1)))
         if self._looking and not self._looking.wait():
             return
         if self._looking:
@@ -60,11 +60,15 @@ class FlightRecorder:
         self._looking = background.try_start(look) if look else None
 
     def _next_look(self, frame: Frame) -> Callable[[], None] | None:
-        lulls = list(self._lulls.current.values())
-        if due := [lull for lull in lulls if self._now >= lull.due]:
+        periods = list(self._detector.current.values())
+        if due := [period for period in periods if self._now >= period.due]:
             return partial(self._examine, frame, due)
-        if halfway := [lull for lull in lulls if lull.glimpse is None and self._now >= (lull.since + lull.due) / 2]:
-            return partial(self._glimpse, frame.host, halfway)
+        if halfway := [
+            period
+            for period in periods
+            if period.earlier_dumps is None and self._now >= (period.since + period.due) / 2
+        ]:
+            return partial(self._dump_halfway, frame.host, halfway)
         every = self._options.stack_every
         if every and self._now >= self._sample_at and any(frame.owns(process) for process in frame.processes):
             self._sample_at = self._now + every
@@ -87,36 +91,36 @@ class FlightRecorder:
             for profile in gathering.sample(self._source, subjects, PROFILE_SECONDS).profiles:
                 self._store(profile)
 
-    def _glimpse(self, host: str, lulls: Sequence[Lull]) -> None:
+    def _dump_halfway(self, host: str, periods: Sequence[IdlePeriod]) -> None:
         dumps = self._dump(host, SAMPLED_WORKERS).dumps
-        for lull in lulls:
-            lull.glimpse = dumps
+        for period in periods:
+            period.earlier_dumps = dumps
 
-    def _examine(self, frame: Frame, lulls: Sequence[Lull]) -> None:
+    def _examine(self, frame: Frame, periods: Sequence[IdlePeriod]) -> None:
         rounds = []
         for gap in LOOK_GAPS:
             rounds.append(self._dump(frame.host, SAMPLED_WORKERS).dumps)
             time.sleep(gap)
         last = self._dump(frame.host).dumps
-        for lull in lulls:
-            if lull not in self._lulls.current.values():
+        for period in periods:
+            if period not in self._detector.current.values():
                 continue
-            verdict = stalls.judge(lull.pids, [lull.glimpse or (), *rounds, last], frame)
-            if verdict == "stall" or verdict != lull.verdict:
-                self._store(self._event(frame, lull, verdict, _finding(verdict, lull, last), last))
-            self._lulls.settle(lull, verdict, self._now)
-            lull.glimpse = None if verdict != "stall" else last
+            verdict = stalls.judge(period.pids, [period.earlier_dumps or (), *rounds, last], frame)
+            if verdict == "stall" or verdict != period.verdict:
+                self._store(self._event(frame, period, verdict, _finding(verdict, period, last), last))
+            self._detector.settle(period, verdict, self._now)
+            period.earlier_dumps = None if verdict != "stall" else last
 
-    def _event(self, frame: Frame, lull: Lull, kind: str, what: str, dumps: tuple[Dump, ...] = ()) -> Event:
-        cards = f" on GPU {groups.spans(lull.gpus)}" if lull.gpus else ""
-        text = f"PID {groups.spans(lull.pids)}{cards} {what}"
-        gpu = lull.gpus[0] if lull.gpus else None
-        return Event(frame.host, frame.time, kind, text, gpu, lull.pids[0], round(self._now - lull.since, 1), dumps)
+    def _event(self, frame: Frame, period: IdlePeriod, kind: str, what: str, dumps: tuple[Dump, ...] = ()) -> Event:
+        cards = f" on GPU {groups.spans(period.gpus)}" if period.gpus else ""
+        text = f"PID {groups.spans(period.pids)}{cards} {what}"
+        gpu = period.gpus[0] if period.gpus else None
+        return Event(frame.host, frame.time, kind, text, gpu, period.pids[0], round(self._now - period.since, 1), dumps)
 
 
-def _finding(verdict: stalls.Kind, lull: Lull, dumps: Sequence[Dump]) -> str:
-    how = "keeps the GPU busy with almost nothing" if lull.empty else "has left the GPU idle"
-    own = [dump for dump in dumps if dump.pid in (0, *lull.pids)]
+def _finding(verdict: stalls.Kind, period: IdlePeriod, dumps: Sequence[Dump]) -> str:
+    how = "keeps the GPU busy with almost nothing" if period.empty else "has left the GPU idle"
+    own = [dump for dump in dumps if dump.pid in (0, *period.pids)]
     if verdict == "idle":
         return "waits for input"
     if verdict == "pause":

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from gputui.gpu.card import CardReading
 from gputui.gpu.health import unattributed
 from gputui.host import procfs
-from gputui.host.census import Census, Member
 from gputui.host.identity import Identity, identify, user_name
+from gputui.host.scanner import Member, ProcessScanner
 from gputui.model.frame import Gpu, GpuUse, Process
 from gputui.probe import torch_memory
 from gputui.system import background
 
-CENSUS_DEADLINE = 1.0
+SCAN_DEADLINE = 1.0
 LOOKUP_DEADLINE = 0.25
 # Launchers rename a process soon after it starts; later renames are rare.
 YOUNG = 10.0
@@ -22,8 +22,8 @@ RENEW_EVERY = 60
 
 class Processes:
     def __init__(self) -> None:
-        self._census = Census()
-        self._worker = background.Worker("census")
+        self._scanner = ProcessScanner()
+        self._worker = background.Worker("process scan")
         self._task: background.Task[tuple[float, dict[int, Member]]] | None = None
         self._identities = background.Lookups[tuple[int, int], Identity](lambda key: identify(key[0]))
         self._users = background.Lookups(user_name)
@@ -105,11 +105,11 @@ class Processes:
         unexplained = any(map(_is_unexplained, cards))
         if self._task is None or self._task.wait():
             self._task = self._worker.submit(
-                lambda: (time.monotonic(), self._census.take(listed, bool(cards), unexplained))
+                lambda: (time.monotonic(), self._scanner.scan(listed, bool(cards), unexplained))
             )
-            if self._task.wait(CENSUS_DEADLINE):
+            if self._task.wait(SCAN_DEADLINE):
                 return self._task.result()
-        return 0.0, dict.fromkeys(listed, Member("driver" if self._census.trusts_driver_pids else "outside"))
+        return 0.0, dict.fromkeys(listed, Member("driver" if self._scanner.trusts_driver_pids else "outside"))
 
     def _started(self, start_ticks: int) -> float:
         return round(self._boot_time + start_ticks / procfs.TICKS_PER_SECOND, 2)

@@ -44,9 +44,9 @@ def _store(reader: Reader, index: Index, _count: int) -> "Store":
 
 
 def _findings(reader: Reader, index: Index, at: float) -> list[Finding]:
-    from gputui.diagnose.chronicle import Chronicle
+    from gputui.diagnose.recorded import RecordingDiagnosis
 
-    now, chronicle = at - index.parts[index.part_at(at)].shift, Chronicle()
+    now, diagnosis = at - index.parts[index.part_at(at)].shift, RecordingDiagnosis()
     # A long stall is stored ever more seldom, so the reading goes on to the next one.
     stalls = [
         when for when, event in index.events if event.kind == "stall" and when - (event.seconds or 0) <= at + AROUND
@@ -57,12 +57,12 @@ def _findings(reader: Reader, index: Index, at: float) -> list[Finding]:
         for message in reader.messages(part.position):
             if isinstance(message, Frame) and not part.start - 5 <= message.time + part.shift <= middle + AROUND:
                 break
-            chronicle.add(message)
+            diagnosis.add(message)
 
     def distance(finding: Finding) -> float:
         return min(max(start - now, now - end, 0) for start, end in finding.times)
 
-    near = [finding for finding in chronicle.findings() if distance(finding) <= AROUND]
+    near = [finding for finding in diagnosis.findings() if distance(finding) <= AROUND]
     return [finding for finding in near if distance(finding) <= min(map(distance, near)) + 2]
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from gputui.host import procfs, targets
 from gputui.host.cores import Cores
-from gputui.host.ranks import Family, Member, has_peers, rank_of
+from gputui.host.ranks import Member, ProcessTree, has_peers, rank_of
 from gputui.model.requests import Target
 from gputui.model.stacks import Call, Dump, Local, Profile, Stack, Thread, ThreadSamples
 from gputui.stacks import code, pyspy, refusals
@@ -161,8 +161,8 @@ def sample(host: str, target: Target, seconds: float, workers: int) -> Profile:
 def _choose(target: Target, workers: int) -> list[Target]:
     if not workers:
         return [target]
-    family = Family()
-    below = [family.target(pid) for pid in sorted(family.pythons_under(target.pid), key=family.idleness)[:workers]]
+    tree = ProcessTree()
+    below = [tree.target(pid) for pid in sorted(tree.pythons_under(target.pid), key=tree.idleness)[:workers]]
     if below and not procfs.runs_python(target.pid):
         return below
     return [target, *below]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gputui.diagnose.stalls import Lulls
+from gputui.diagnose.stalls import StallDetector
 from gputui.model.events import Event
 from gputui.recording.summary import BUCKETS, Summary
 from tests.made_up import frames
@@ -90,12 +90,12 @@ def test_a_summary_does_not_grow_with_the_recording():
 
 
 def test_looks_at_a_stall_back_off():
-    lulls, looks = Lulls(30), []
+    detector, looks = StallDetector(30), []
     idle = replace(frames.training(), gpus=tuple(map(frames.gpu, range(8))))
     for second in range(20_000):
-        lulls.update(idle if second else frames.training(), second)
-        for lull in lulls.current.values():
-            if second >= lull.due:
+        detector.update(idle if second else frames.training(), second)
+        for period in detector.current.values():
+            if second >= period.due:
                 looks.append(second - 1)
-                lulls.settle(lull, "stall", second)
+                detector.settle(period, "stall", second)
     assert looks[:4] == [30, 60, 120, 240] and looks[-1] - looks[-2] == 3600

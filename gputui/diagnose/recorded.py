@@ -24,7 +24,7 @@ def _as_profile(dump: Dump, time: float) -> Profile:
     return Profile(dump.host, time, dump.pid, 1.0, dump.main, (main,), rank=dump.rank)
 
 
-class Chronicle:
+class RecordingDiagnosis:
     def __init__(self) -> None:
         self._recent: dict[str, deque[Frame]] = {}
         self._sparse: dict[str, list[Frame]] = {}

@@ -23,7 +23,7 @@ class Member(NamedTuple):
     minors: tuple[int, ...] = ()
 
 
-class Census:
+class ProcessScanner:
     def __init__(self) -> None:
         self.trusts_driver_pids = procfs.in_first_pid_namespace()
         self._known: dict[int, procfs.Stat] = {}  # as first seen, so that a tick reads only the new processes
@@ -32,7 +32,7 @@ class Census:
         self._rescan_at = self._listing_due = 0.0
         self._last_listed: set[int] = set()
 
-    def take(self, listed: set[int], have_gpus: bool, unexplained: bool) -> dict[int, Member]:
+    def scan(self, listed: set[int], have_gpus: bool, unexplained: bool) -> dict[int, Member]:
         """`listed` is the driver's PIDs; `unexplained`, that the cards show use which that list does not cover."""
         members = {pid: self._listed(pid) for pid in listed}
         self._confirmed = {(pid, member.stat.start_ticks) for pid, member in members.items() if member.stat}
