@@ -52,7 +52,8 @@ def svg(tally: Tally, title: str) -> str:
             name, y, letters = _name(node.call), depth * ROW_HEIGHT, int((right - left - 6) / LETTER_WIDTH)
             tip = f"{name}: {100 * node.count / root.count:.1f}%  {node.call.source or ''}"
             shape = f'x="{left}" y="{y}" width="{right - left}" height="{ROW_HEIGHT}"'
-            parts.append(f'<rect class="{"own" * node.call.own}" {shape}><title>{_xml(tip)}</title></rect>')
+            kind = "own" if node.call.own else ""
+            parts.append(f'<rect class="{kind}" {shape}><title>{_xml(tip)}</title></rect>')
             if letters > 2:
                 parts.append(f'<text x="{left + 3}" y="{y + 13}">{_xml(name[:letters])}</text>')
     return "\n".join([*parts, "</svg>\n"])

@@ -54,9 +54,10 @@ def duration(seconds: float) -> str:
     minutes, second = divmod(max(int(seconds), 0), 60)
     hours, minute = divmod(minutes, 60)
     days, hour = divmod(hours, 24)
-    for large, large_unit, small, small_unit in ((days, "d", hour, "h"), (hours, "h", minute, "m")):
-        if large:
-            return f"{large}{large_unit}{small:02}{small_unit}"
+    if days:
+        return f"{days}d{hour:02}h"
+    if hours:
+        return f"{hours}h{minute:02}m"
     return f"{minutes}m{second:02}s" if minutes else f"{second}s"
 
 
@@ -81,12 +82,16 @@ def clock(moment: float, layout: str = "%H:%M:%S") -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}es" if noun.endswith("s") else f"{count:,} {noun}s"
 
 
 def card_name(name: str | None) -> str:
     """`NVIDIA A100-SXM4-80GB` is `A100 80GB`."""
-    return " ".join(_MAKER.sub("", name).replace("-", " ").split()) or name if name else "(no name)"
+    if not name:
+        return "(no name)"
+    return " ".join(_MAKER.sub("", name).replace("-", " ").split()) or name
 
 
 def command(text: str | None) -> str:

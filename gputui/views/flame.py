@@ -50,10 +50,11 @@ def row_line(boxes: list[Box], selected: Path) -> Line:
     edge = 0
     for path, node, left, right in boxes:
         call, size = node.call, right - left
-        style = "warn bold reverse" if path == selected else "accent reverse" if call.own else "on_selection"
+        style = "accent reverse" if call.own else "on_selection"
         label = f"{call.function}  {call.where}" if size > len(call.function) + len(call.where) + 3 else call.function
-        text = ("▶" if path == selected else "") + label
-        painted = size - (size > 1)
-        line += [(" " * (left - edge), ""), (fit(text if painted > 2 else "", painted), style)]
+        if path == selected:
+            label, style = "▶" + label, "warn bold reverse"
+        painted = size - 1 if size > 1 else size  # a blank cell parts it from the next
+        line += [(" " * (left - edge), ""), (fit(label if painted > 2 else "", painted), style)]
         edge = left + painted
     return line

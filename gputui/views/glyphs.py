@@ -19,7 +19,7 @@ def sparkline(shares: Sequence[float]) -> str:
 
 def bar(fraction: float, width: int, style: str) -> Line:
     halves = round(min(max(fraction, 0), 1) * width * 2)
-    filled = "━" * (halves // 2) + "╸" * (halves % 2)
+    filled = "━" * (halves // 2) + ("╸" if halves % 2 else "")
     return [(filled, style), ("─" * (width - len(filled)), "faint")]
 
 
@@ -38,4 +38,6 @@ _STAND_INS = str.maketrans("─━╸│├└┤▶▲▼↑↓←→·…°█
 def to_ascii(text: str) -> str:
     """Keeps the width, so that a finished line can be converted."""
     text = text.translate(_STAND_INS)
-    return text if text.isascii() else "".join(letter if letter.isascii() else "?" * cells(letter) for letter in text)
+    if text.isascii():
+        return text
+    return "".join(letter if letter.isascii() else "?" * cells(letter) for letter in text)

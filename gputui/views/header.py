@@ -1,9 +1,19 @@
 """The line that names the host."""
 
-from gputui.model.frame import Frame
+from gputui.model.frame import Allocation, Frame
 from gputui.stacks.groups import spans
 from gputui.system import formats
 from gputui.views.spans import Line, joined, line_cells, spread
+
+ENDING_SOON = 900  # seconds
+
+
+def _job(job: Allocation, now: float) -> Line:
+    cards = f", GPU {spans(job.gpus)}" if job.gpus else ""
+    line: Line = [(f"job {job.job}{cards}", "")]
+    if job.ends:
+        line.append((f", {formats.duration(job.ends - now)} left", "warn" if job.ends - now < ENDING_SOON else ""))
+    return line
 
 
 def header(frame: Frame, width: int | None, badges: Line | None = None) -> Line:
@@ -11,12 +21,8 @@ def header(frame: Frame, width: int | None, badges: Line | None = None) -> Line:
     load: Line = [("CPU ", "muted"), (f"{formats.percent(frame.cpu):>4}", ""), ("  RAM ", "muted")]
     load.append((formats.used_of(frame.ram_used, frame.ram_total) + " ", ""))
     facts: list[Line] = [[(frame.host, "bold")]]
-    for job in (found for found in frame.allocations if found.job == frame.job):
-        remaining = f", {formats.duration(job.ends - frame.time)} left" if job.ends else ""
-        cards = f", GPU {spans(job.gpus)}" if job.gpus else ""
-        facts.append(
-            [(f"job {job.job}{cards}", ""), (remaining, "warn" if job.ends and job.ends - frame.time < 900 else "")]
-        )
+    if job := next((found for found in frame.allocations if found.job == frame.job), None):
+        facts.append(_job(job, frame.time))
     facts += [
         [(f"{name} {value}", "muted")] for name, value in (("driver", frame.driver), ("CUDA", frame.cuda)) if value
     ]

@@ -42,13 +42,9 @@ def canvas(
 
     def scaled(value: Value) -> float:
         number = float(value)
-        return (
-            max(min(number, 1e300), -1e300)
-            if not axes.logarithmic and math.isfinite(number)
-            else math.log10(number)
-            if 0 < number < math.inf
-            else math.nan
-        )
+        if axes.logarithmic:
+            return math.log10(number) if 0 < number < math.inf else math.nan
+        return max(min(number, 1e300), -1e300) if math.isfinite(number) else math.nan
 
     inner, (left, right) = charts.canvas_width(width), extent(rows, axes.window)
     spreads = [
@@ -85,9 +81,9 @@ def canvas(
         if len(marks) > 1 and (known := [point for point in points if math.isfinite(point[1])]):
             row = min(int((high - known[-1][1]) / (high - low) * height), height - 1)
             lines[row] = put(lines[row], cell(known[-1][0]), (marks[series.run][0][-1], marks[series.run][1] + " bold"))
-    levels = {0: high, height - 1: low} | (
-        {height // 2: high - (high - low) * (height // 2) / (height - 1)} if height >= 7 else {}
-    )
+    levels = {0: high, height - 1: low}
+    if height >= 7:
+        levels[height // 2] = high - (high - low) * (height // 2) / (height - 1)
     labels = {row: axis_label(10 ** min(y, 308) if axes.logarithmic else y) for row, y in levels.items()}
     return charts.with_axis(lines, labels if ys else {})
 
@@ -109,8 +105,11 @@ def small_chart(
 ) -> list[Line]:
     name: Line = [("▶" if selected else " ", "accent"), (tag, "accent bold" if selected else "bold")]
     latest = max(rows, key=lambda series: series.last.time, default=None)
-    figures: Line = [(" NaN or inf ", "bad bold reverse"), (" ", "")] * any(series.not_finite for series in rows)
-    figures += [value_span(latest.last.value, marks[latest.run][1])] if latest else []
+    figures: Line = []
+    if any(series.not_finite for series in rows):
+        figures += [(" NaN or inf ", "bad bold reverse"), (" ", "")]
+    if latest:
+        figures.append(value_span(latest.last.value, marks[latest.run][1]))
     return [spread(name, figures, width - 1), *canvas(rows, marks, axes, width, height - 2), caption(rows, axes, width)]
 
 
@@ -120,7 +119,7 @@ def legend_table(rows: Sequence[Series], marks: dict[str, tuple[str, str]], now:
         return (f"{float(point.value)!r} at {point.step}", marks[series.run][1]) if point else ("", "")
 
     run = Column[Series]("RUN", lambda s: (f"{marks[s.run][0]} {s.run}", marks[s.run][1]), right=False, most=width // 4)
-    cursor = [Column("CURSOR", at_cursor, most=44)] * any(series.at_cursor for series in rows)
+    cursor = [Column("CURSOR", at_cursor, most=44)] if any(series.at_cursor for series in rows) else []
     return Table([run, *cursor, *figure_columns(now), FLAWS], rows, width)
 
 

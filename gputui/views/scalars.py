@@ -24,18 +24,17 @@ def axis_label(value: float) -> str:
     """In at most seven cells."""
     if 10**4 <= abs(value) < 10**6 - 1:
         return f"{value:.0f}"
-    return next(
-        (
-            text
-            for digits in (4, 3, 2)
-            if len(text := f"{value:.{digits}g}".replace("e-0", "e-").replace("e+0", "e")) <= 7
-        ),
-        f"{value:.0e}",
-    )
+    for digits in (4, 3, 2):
+        text = f"{value:.{digits}g}".replace("e-0", "e-").replace("e+0", "e")
+        if len(text) <= 7:
+            return text
+    return f"{value:.0e}"
 
 
 def rate_text(rate: float | None) -> str:
-    return "" if rate is None else f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
+    if rate is None:
+        return ""
+    return f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
 
 
 def flaws(series: Series) -> Line:

@@ -42,7 +42,9 @@ def head(text: str, width: int) -> str:
 
 def shorten(text: str, width: int) -> str:
     text = clean(text)
-    return text if cells(text) <= width else head(text, width - 1) + "…" * (width > 0)
+    if cells(text) <= width:
+        return text
+    return head(text, width - 1) + "…" if width > 0 else ""
 
 
 def fit(text: str, width: int, right: bool = False) -> str:

@@ -21,17 +21,27 @@ def draw(traces: Sequence[tuple[Sequence[float], str]], top: float, width: int, 
     """A trace is values from 0 to `top`, at most two for each cell across, and a style. NaN breaks its line."""
     canvas, floor = _Canvas(width, height), 4 * height - 1
     for ink, (values, _) in enumerate(traces, 1):
-        levels = [
-            None
-            if math.isnan(value)
-            else floor - round(floor * (0 if value < 0 else 1 if value > top else value / top))
-            for value in values
-        ]
+        levels = _levels(values, top, floor)
         for first, last, level, joins in _runs(levels, 2 * width):
             if joins:
                 canvas.slope(*joins, first, level, ink)
             canvas.flat(first, last, level, ink)
     return canvas.lines([style for _, style in traces])
+
+
+def _levels(values: Sequence[float], top: float, floor: int) -> list[int | None]:
+    """Each value's row of dots, counted from the top."""
+    levels: list[int | None] = []
+    for value in values:
+        if math.isnan(value):
+            levels.append(None)
+        elif value < 0:
+            levels.append(floor)
+        elif value > top:
+            levels.append(0)
+        else:
+            levels.append(floor - round(floor * (value / top)))
+    return levels
 
 
 def _runs(levels: Sequence[int | None], across: int) -> Iterator[tuple[int, int, int, tuple[int, int] | None]]:
