@@ -96,12 +96,12 @@ def totals_table(rows: Sequence[Total], whole: int, width: int) -> Table[Total]:
             lambda row, size: glyphs.bar(row.total / (whole or 1), size, "util"),
             6,
             6 if width < 100 else 12,
-            worth=40,
+            priority=40,
         ),
         Column("TOTAL", lambda row: (amount(row, row.total), ""), least=7, name="total"),
         Column("COUNT", lambda row: (f"{row.count:,}", ""), least=6, name="count"),
-        Column("MEAN", lambda row: (amount(row, row.total / (row.count or 1)), ""), least=7, worth=60, name="mean"),
-        Column("MAX", lambda row: (amount(row, row.most), "muted"), least=7, worth=20, name="max"),
+        Column("MEAN", lambda row: (amount(row, row.total / (row.count or 1)), ""), least=7, priority=60, name="mean"),
+        Column("MAX", lambda row: (amount(row, row.most), "muted"), least=7, priority=20, name="max"),
         Elastic("NAME", lambda row, _: [(shown_name(row), "")], 30, UNLIMITED, name="name"),
     ]
     return Table(columns, rows, width)

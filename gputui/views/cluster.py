@@ -52,7 +52,7 @@ def jobs_table(jobs: Sequence[Job], now: float, width: int) -> Table[Job]:
         Column("JOB", lambda job: (job.id, "bold"), most=16),
         Column("NAME", lambda job: (job.name, ""), right=False, most=max(width // 8, 8)),
         Column("STATE", lambda job: (job.state.lower(), "good" if job.state == "RUNNING" else "warn"), right=False),
-        Column("PARTITION", lambda job: (job.partition, ""), right=False, most=14, worth=20),
+        Column("PARTITION", lambda job: (job.partition, ""), right=False, most=14, priority=20),
         Column("GPUS", lambda job: (formats.number(job.gpus), "util")),
         Column("TIME", when),
         Elastic("NODES OR REASON", where, 34, UNLIMITED),
@@ -74,8 +74,8 @@ def cluster_lines(cluster: Cluster, width: int) -> list[Line]:
         Column("PARTITION", lambda pool: (pool.partition, "bold"), right=False),
         Column("MODEL", lambda pool: (pool.model or "gpu", ""), right=False),
         Column("FREE", lambda pool: (f"{pool.free} of {pool.total}", "good" if pool.free else "muted")),
-        Elastic("", lambda pool, size: glyphs.bar(pool.free / (pool.total or 1), size, "good"), 6, 16, worth=10),
-        Column("MOST ON ONE", lambda pool: (str(pool.most_free), ""), worth=20),
+        Elastic("", lambda pool, size: glyphs.bar(pool.free / (pool.total or 1), size, "good"), 6, 16, priority=10),
+        Column("MOST ON ONE", lambda pool: (str(pool.most_free), ""), priority=20),
         Elastic("NODES", states, 20, UNLIMITED),
     ]
     if not (found := pools(cluster)):

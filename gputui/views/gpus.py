@@ -24,10 +24,10 @@ def gpu_table(frame: Frame, units: Sequence[Unit], width: int, moment: Moment | 
     """The sparklines need a `moment`."""
     columns: list[Column[Unit] | Elastic[Unit]] = [
         Column("GPU", lambda unit: (unit.label, "bold")),
-        Column("NAME", _name, right=False, most=12 if width < 100 else 28, worth=60),
+        Column("NAME", _name, right=False, most=12 if width < 100 else 28, priority=60),
     ]
     if moment:
-        columns.append(Elastic("", lambda unit, size: _sparkline(moment, unit, size), 5, 90, worth=40))
+        columns.append(Elastic("", lambda unit, size: _sparkline(moment, unit, size), 5, 90, priority=40))
     columns.append(_reading("UTIL", lambda gpu: (formats.percent(gpu.util), "util bold"), 4, 100))
     if any(gpu.sm_active is not None for gpu in frame.gpus):
         columns.append(_reading("SM", lambda gpu: (formats.percent(gpu.sm_active), "sm"), 4, 70))
@@ -35,7 +35,7 @@ def gpu_table(frame: Frame, units: Sequence[Unit], width: int, moment: Moment | 
             columns.append(_reading("TENSOR", lambda gpu: (formats.percent(gpu.tensor_active), ""), 4, 20))
             columns.append(_reading("DRAM", lambda gpu: (formats.percent(gpu.dram_active), ""), 4, 20))
     columns += [
-        Elastic("", _memory_bar, 5, 50 if moment else 10, worth=30),
+        Elastic("", _memory_bar, 5, 50 if moment else 10, priority=30),
         Column("MEMORY", _memory, least=10),
         _reading("TEMP", _temperature, 4, 55),
         _reading("POWER", _power, 8, 50),
@@ -43,7 +43,7 @@ def gpu_table(frame: Frame, units: Sequence[Unit], width: int, moment: Moment | 
     if width >= 160 and moment:
         columns.append(_reading("CLOCK", lambda gpu: (formats.number(gpu.sm_clock, "MHz"), ""), 7, 10))
     if frame.allocations:
-        columns.append(Column("JOB", lambda unit: _job(frame, unit), most=10, worth=58))
+        columns.append(Column("JOB", lambda unit: _job(frame, unit), most=10, priority=58))
     status = Column[Unit](
         "", lambda unit: _status(frame, unit, moment), right=False, least=9 if width < 120 else 14, most=40
     )
@@ -57,8 +57,8 @@ def _measured(gpu: Gpu, span: Span) -> Span:
     return (span[0], "muted") if gpu.stale_since or span[0] == formats.UNKNOWN else span
 
 
-def _reading(title: str, cell: Callable[[Gpu], Span], least: int, worth: int) -> Column[Unit]:
-    return Column(title, lambda u: ("", "") if u.mig else _measured(u.gpu, cell(u.gpu)), least=least, worth=worth)
+def _reading(title: str, cell: Callable[[Gpu], Span], least: int, priority: int) -> Column[Unit]:
+    return Column(title, lambda u: ("", "") if u.mig else _measured(u.gpu, cell(u.gpu)), least=least, priority=priority)
 
 
 def _name(unit: Unit) -> Span:

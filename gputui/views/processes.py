@@ -64,20 +64,24 @@ def process_table(
 
     columns: list[Column[ProcessRow] | Elastic[ProcessRow]] = [
         Column("PID", of_process(lambda p: p.pid), least=6, name="pid"),
-        Column("USER", of_process(lambda p: p.user), right=False, most=8 if width < 100 else 16, worth=70, name="user"),
+        Column(
+            "USER", of_process(lambda p: p.user), right=False, most=8 if width < 100 else 16, priority=70, name="user"
+        ),
         Column("GPU", gpu, name="gpu"),
-        Column("JOB", of_process(lambda p: p.job), most=12, worth=15, name="job"),
-        Column("RANK", of_process(lambda p: p.rank), least=5, worth=50, name="rank"),
-        Column("GPU MEM", of_use(lambda use: formats.size(use.memory), "memory"), worth=90, name="gpu_memory"),
-        Column("TENSORS", tensors, worth=45, name="torch"),
-        Column("RESERVED", of_torch("reserved"), worth=18, name="torch"),
-        Column("PEAK", of_torch("peak"), worth=17, name="torch"),
-        Column("GPU%", of_use(lambda use: formats.number(use.share), "util"), worth=60, name="gpu_share"),
-        Column("STEP", of_process(lambda p: p.step_time and formats.seconds(p.step_time)), worth=55, name="step_time"),
-        Column("STEPS", of_process(lambda p: p.steps), worth=19, name="steps"),
-        Column("CPU%", of_process(lambda p: None if p.cpu is None else round(p.cpu)), worth=40, name="cpu"),
-        Column("RAM", of_process(lambda p: p.rss and formats.size(p.rss)), least=5, worth=20, name="ram"),
-        Column("TIME", of_process(age), least=6, worth=30, name="time"),
+        Column("JOB", of_process(lambda p: p.job), most=12, priority=15, name="job"),
+        Column("RANK", of_process(lambda p: p.rank), least=5, priority=50, name="rank"),
+        Column("GPU MEM", of_use(lambda use: formats.size(use.memory), "memory"), priority=90, name="gpu_memory"),
+        Column("TENSORS", tensors, priority=45, name="torch"),
+        Column("RESERVED", of_torch("reserved"), priority=18, name="torch"),
+        Column("PEAK", of_torch("peak"), priority=17, name="torch"),
+        Column("GPU%", of_use(lambda use: formats.number(use.share), "util"), priority=60, name="gpu_share"),
+        Column(
+            "STEP", of_process(lambda p: p.step_time and formats.seconds(p.step_time)), priority=55, name="step_time"
+        ),
+        Column("STEPS", of_process(lambda p: p.steps), priority=19, name="steps"),
+        Column("CPU%", of_process(lambda p: None if p.cpu is None else round(p.cpu)), priority=40, name="cpu"),
+        Column("RAM", of_process(lambda p: p.rss and formats.size(p.rss)), least=5, priority=20, name="ram"),
+        Column("TIME", of_process(age), least=6, priority=30, name="time"),
         Elastic("COMMAND", command, 20, UNLIMITED, name="command"),
     ]
     unused: tuple[str, ...] = () if frame.gpus else ("gpu", "gpu_memory", "gpu_share")

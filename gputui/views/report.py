@@ -66,7 +66,9 @@ def headline(summary: Summary) -> str:
 def _mean_columns(metrics: Iterable[Metric], rows: Collection[Row]) -> list[Column[Row]]:
     def column(metric: Metric) -> Column[Row]:
         return Column(
-            metric.title, lambda row: (metric.format(row.means[metric.name].value), metric.style), worth=metric.priority
+            metric.title,
+            lambda row: (metric.format(row.means[metric.name].value), metric.style),
+            priority=metric.priority,
         )
 
     def measured(metric: Metric) -> bool:
@@ -77,11 +79,11 @@ def _mean_columns(metrics: Iterable[Metric], rows: Collection[Row]) -> list[Colu
 
 def card_columns(summary: Summary) -> list[Column[CardSummary]]:
     def percentile(share: int) -> Column[CardSummary]:
-        return Column(f"P{share}", lambda card: (formats.percent(card.percentile(share)), ""), worth=60)
+        return Column(f"P{share}", lambda card: (formats.percent(card.percentile(share)), ""), priority=60)
 
     return [
         Column("GPU", lambda card: (card_label(summary, card), "bold")),
-        Column("NAME", lambda card: (formats.card_name(card.gpu.name), ""), right=False, worth=20),
+        Column("NAME", lambda card: (formats.card_name(card.gpu.name), ""), right=False, priority=20),
         Column("MEAN", lambda card: (formats.percent(card.util_mean), "util bold")),
         *map(percentile, PERCENTILES),
         *_mean_columns(CARD_MEANS, summary.cards.values()),
@@ -95,10 +97,10 @@ def process_columns(summary: Summary) -> list[Column[ProcessSummary]]:
     host = Column[ProcessSummary]("HOST", lambda row: (row.host, ""), right=False)
     columns: list[Column[ProcessSummary]] = [
         Column("PID", lambda row: (str(row.process.pid), "")),
-        Column("USER", lambda row: (row.process.user or "", ""), right=False, most=12, worth=30),
+        Column("USER", lambda row: (row.process.user or "", ""), right=False, most=12, priority=30),
         Column("GPU", lambda row: (groups.spans(row.gpus), "")),
-        Column("RANK", lambda row: ("" if row.process.rank is None else str(row.process.rank), ""), worth=40),
-        Column("FROM", lambda row: (formats.clock(row.start), ""), worth=20),
+        Column("RANK", lambda row: ("" if row.process.rank is None else str(row.process.rank), ""), priority=40),
+        Column("FROM", lambda row: (formats.clock(row.start), ""), priority=20),
         Column("FOR", lambda row: (formats.duration(row.end - row.start), "")),
         Column("PEAK", lambda row: (formats.size(row.memory_peak), "memory")),
         *_mean_columns((*USE_MEANS, *PROCESS_MEANS), summary.processes.values()),
@@ -186,7 +188,7 @@ def report_lines(summary: Summary, width: int) -> list[Line]:
         lines += [*heading("Findings"), *finding_lines(summary.findings[:MOST_FINDINGS_SHOWN], width)]
     if summary.cards:
         cards = Table(
-            [*card_columns(summary), Elastic("", course, 10, 30, worth=10)], list(summary.cards.values()), page
+            [*card_columns(summary), Elastic("", course, 10, 30, priority=10)], list(summary.cards.values()), page
         )
         lines += [*heading("Utilization by GPU"), cards.heading(), *cards.lines()]
         lines += heading("Over time, the mean of all GPUs" if len(summary.cards) > 1 else "Over time")
@@ -201,6 +203,6 @@ def report_lines(summary: Summary, width: int) -> list[Line]:
             lines.append([(f" and {summary.processes_left_out:,} short ones", "muted")])
     if rows := [found.series for _, found in sorted(summary.scalars.items())]:
         columns = [*scalars.name_columns(page), *scalars.figure_columns(summary.end)[:-1]]
-        table = Table([*columns, Elastic("", trend, 10, 20, worth=10), scalars.FLAWS], rows, page)
+        table = Table([*columns, Elastic("", trend, 10, 20, priority=10), scalars.FLAWS], rows, page)
         lines += [*heading("Scalars"), table.heading(), *table.lines()]
     return [*lines, *heading("Events"), *_event_lines(summary, width)]

@@ -49,10 +49,10 @@ def figure_columns(now: float) -> list[Column[Series]]:
     return [
         Column("STEP", lambda series: (str(series.last.step), "")),
         Column("LAST", lambda series: value_span(series.last.value, "bold")),
-        Column("LEAST", lambda series: extreme(series.least), worth=50),
-        Column("GREATEST", lambda series: extreme(series.greatest), worth=50),
-        Column("STEPS/S", lambda series: (rate_text(series.rate), ""), worth=40),
-        Column("AGE", lambda series: (formats.duration(now - series.last.time), "muted"), worth=60),
+        Column("LEAST", lambda series: extreme(series.least), priority=50),
+        Column("GREATEST", lambda series: extreme(series.greatest), priority=50),
+        Column("STEPS/S", lambda series: (rate_text(series.rate), ""), priority=40),
+        Column("AGE", lambda series: (formats.duration(now - series.last.time), "muted"), priority=60),
     ]
 
 

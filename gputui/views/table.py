@@ -21,7 +21,7 @@ class Column(Generic[Row]):
     right: bool = True
     least: int = 0
     most: int = 24
-    worth: int = ALWAYS
+    priority: int = ALWAYS
     name: str = ""
 
 
@@ -33,7 +33,7 @@ class Elastic(Generic[Row]):
     draw: Callable[[Row, int], Line]
     least: int
     most: int
-    worth: int = ALWAYS
+    priority: int = ALWAYS
     name: str = ""
     right = False
 
@@ -50,8 +50,8 @@ class Table(Generic[Row]):
             if isinstance(column, Column)
         }
         sized = [(column, self._natural_width(column)) for column in columns]
-        while (spare := self._spare(sized, width)) < 0 and any(column.worth < ALWAYS for column, _ in sized):
-            del sized[min(range(len(sized)), key=lambda at: sized[at][0].worth)]
+        while (spare := self._spare(sized, width)) < 0 and any(column.priority < ALWAYS for column, _ in sized):
+            del sized[min(range(len(sized)), key=lambda at: sized[at][0].priority)]
         elastic = sorted((c for c, _ in sized if isinstance(c, Elastic)), key=lambda column: column.most)
         extra = {}
         for served, column in enumerate(elastic):

@@ -19,7 +19,9 @@ def top_table(rows: Sequence[Hot], width: int) -> Table[Hot]:
 
     columns: list[Column[Hot] | Elastic[Hot]] = [
         Column("OWN", lambda row: (f"{row.own:.1f}%", "util bold" if row.own else "muted"), least=6, name="own"),
-        Elastic("", lambda row, size: glyphs.bar(row.own / 100, size, "util"), 6, 6 if width < 100 else 14, worth=10),
+        Elastic(
+            "", lambda row, size: glyphs.bar(row.own / 100, size, "util"), 6, 6 if width < 100 else 14, priority=10
+        ),
         Column("TOTAL", lambda row: (f"{row.total:.1f}%", ""), least=6, name="total"),
         Column("FUNCTION", lambda row: (row.call.function, tone(row, "bold")), right=False, most=max(width // 4, 8)),
         Elastic("WHERE", where, 20, UNLIMITED),
