@@ -6,19 +6,19 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from gputui.launch import descriptors, prctl
+from gputui.launch import descriptors, execute, prctl
 from gputui.launch.sidecar import Gate, Sidecar
 from gputui.launch.supervisor import ALL_SIGNALS, Supervisor
-from gputui.probe import launch
+from gputui.probe.launch import with_hook
 from gputui.system.environment import as_given
 
 
 def in_place(command: Sequence[str], sidecars: Sequence[Sidecar]) -> int:
     """gputui's process becomes the job, so all that a process inherits is the job's with no help from us."""
-    launch.check_runnable(command)
+    execute.check_runnable(command)
     if sidecars and os.getpid() == 1:  # it would adopt the sidecars, and its end would kill them
         return _supervise(command, sidecars)
-    ignored = launch.ignored_by_the_caller()
+    ignored = execute.ignored_by_the_caller()
     gates = [Gate(sidecar) for sidecar in sidecars]
     if gates:
         _start_detached(gates)
@@ -27,7 +27,7 @@ def in_place(command: Sequence[str], sidecars: Sequence[Sidecar]) -> int:
 
 def profiled(command: Sequence[str], profiler: Sidecar, output_to_stderr: bool) -> int:
     """The job is a child, and gputui ends only when the profiler has given its results."""
-    launch.check_runnable(command)
+    execute.check_runnable(command)
     return _supervise(command, [profiler], profiler, output_to_stderr)
 
 
@@ -36,7 +36,7 @@ def _supervise(
 ) -> int:
     supervisor = os.getpid()
     adopts_orphans = supervisor == 1 or prctl.is_subreaper()
-    ignored = launch.ignored_by_the_caller()
+    ignored = execute.ignored_by_the_caller()
     gates = [Gate(sidecar) for sidecar in sidecars]
     given_mask = signal.pthread_sigmask(signal.SIG_BLOCK, ALL_SIGNALS)
     on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # while it is ignored, no exit status is kept
@@ -89,4 +89,4 @@ def _become_job(command: Sequence[str], gates: Sequence[Gate], ignored: Sequence
         if variables is None:
             sys.exit(1)  # the sidecar has said why
         environment.update(variables)
-    launch.become(command, launch.with_hook(environment), ignored)
+    execute.become(command, with_hook(environment), ignored)
