@@ -5,7 +5,7 @@ import time
 
 from gputui.gpu import mps
 from gputui.gpu.driver import Driver
-from gputui.host import usage as host
+from gputui.host import usage
 from gputui.model.frame import Frame
 from gputui.sources.processes import Processes
 from gputui.system.errors import Failure
@@ -16,7 +16,7 @@ class Collector:
         self.host = host_name
         self.driver = Driver()
         self._processes = Processes()
-        self._cpu = host.HostCpu()
+        self._cpu = usage.HostCpu()
 
     def frame(self, patient: bool, patience: float) -> Frame:
         """Rates are over the time since the previous frame, so the first frame has none."""
@@ -25,7 +25,7 @@ class Collector:
             cards = self.driver.read(patient, patience)
         except Failure as failure:
             error = str(failure)
-        ram_used, ram_total = host.memory()
+        ram_used, ram_total = usage.memory()
         return Frame(
             host=self.host,
             time=round(time.time(), 3),
