@@ -6,13 +6,14 @@ from functools import partial
 
 from gputui.cli import output
 from gputui.cli.targets import is_remote, open_source
+from gputui.export.stacks_json import dump_json
 from gputui.model.requests import DumpStacks, FindProcess, Target
 from gputui.model.source import Source
 from gputui.model.stacks import Dump
 from gputui.sources.local import LocalSource
 from gputui.system import background
 from gputui.system.errors import Failure
-from gputui.views.stacks import dump_json, dump_lines
+from gputui.views.stacks import dump_lines
 
 DEADLINE = 120.0
 

@@ -3,8 +3,9 @@
 from argparse import Namespace
 
 from gputui.cli import output
+from gputui.export.cluster_json import cluster_json
 from gputui.slurm.queue import Queue
-from gputui.views.cluster import cluster_json, cluster_lines, jobs_table
+from gputui.views.cluster import cluster_lines, jobs_table
 
 
 def run(arguments: Namespace) -> int:

@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from gputui.cli import output
 from gputui.cli.sampling import sample_and_deliver
+from gputui.export.top_json import top_json
 from gputui.stacks.tally import Tally
 from gputui.views import top
 
@@ -17,7 +18,7 @@ def run(arguments: Namespace) -> int:
 
     def deliver(tally: Tally, _pid: int) -> None:
         if arguments.json:
-            output.write_json(top.top_json(tally, arguments.lines, arguments.idle))
+            output.write_json(top_json(tally, arguments.lines, arguments.idle))
         else:
             table = top.top_table(tally.hottest(arguments.lines, arguments.idle)[:MOST_ROWS], output.width())
             output.write_lines([[(" ", ""), *top.summary(tally, arguments.idle)], table.heading(), *table.lines()])

@@ -11,12 +11,13 @@ from gputui.diagnose import gathering
 from gputui.diagnose.engine import diagnose
 from gputui.diagnose.gathering import Subjects
 from gputui.diagnose.scene import Evidence
+from gputui.export.findings_json import finding_json
 from gputui.model.frame import Frame
 from gputui.model.requests import FindProcess, Target
 from gputui.model.source import Source
 from gputui.system import background, files
 from gputui.system.errors import Failure
-from gputui.views.findings import finding_json, finding_lines
+from gputui.views.findings import finding_lines
 
 INTERVAL = 0.5
 LONGEST = 60.0

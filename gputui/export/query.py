@@ -32,8 +32,12 @@ ENABLED, YES, ACTIVE = _either("Enabled", "Disabled"), _either("Yes", "No"), _ei
 
 
 def _entries(values: Values, prefix: str, show: Format, labels: Mapping[str, str]) -> list[Entry]:
-    found = ((label, values.get(prefix + key)) for key, label in labels.items())
-    return [(label, UNKNOWN if v is None else v if isinstance(v, str) else show(v)) for label, v in found]
+    def text(value: Reading) -> str:
+        if value is None:
+            return UNKNOWN
+        return value if isinstance(value, str) else show(value)
+
+    return [(label, text(values.get(prefix + key))) for key, label in labels.items()]
 
 
 def _titled(*keys: str) -> dict[str, str]:
@@ -88,8 +92,9 @@ def _compute(values: Values, _samples_too: bool) -> Iterator[Entry]:
 def _utilization(values: Values, samples_too: bool) -> Iterator[Entry]:
     engines = {"gpu": "GPU", "memory": "Memory", "encoder": "ENC", "decoder": "DEC", "jpeg": "JPG", "ofa": "OFA"}
     yield "Utilization", _entries(values, "utilization.", PERCENT, _titled(*engines))
-    for key, name in engines.items() if samples_too else ():
-        yield f"{name} Utilization Samples", _samples(values, f"utilization_samples.{key}.", PERCENT)
+    if samples_too:
+        for key, name in engines.items():
+            yield f"{name} Utilization Samples", _samples(values, f"utilization_samples.{key}.", PERCENT)
 
 
 def _ecc(values: Values, _samples_too: bool) -> Iterator[Entry]:

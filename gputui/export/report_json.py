@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from typing import Any
 
+from gputui.export.findings_json import finding_json
+from gputui.export.stacks_json import groups_json
 from gputui.model.events import Event
 from gputui.model.metrics import Metric
 from gputui.model.series import Series
 from gputui.recording.summary import CARD_MEANS, PROCESS_MEANS, USE_MEANS, CardSummary, ProcessSummary, Summary
-from gputui.views.findings import finding_json
 from gputui.views.report import PERCENTILES, listed_processes
-from gputui.views.stacks import groups_json
 
 
 def report_json(summary: Summary, warnings: list[str]) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""Turns state into styled lines or JSON values. Knows no terminal."""
+"""Turns data into styled lines. Knows no terminal."""

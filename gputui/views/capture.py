@@ -2,8 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import asdict
-from typing import Any
 
 from gputui.model.captures import TABLES, Capture, CaptureSummary, Total
 from gputui.nsys.kernels import GRAPHS, short_name
@@ -38,7 +36,7 @@ def nanoseconds(count: float) -> str:
     return f"{count / scale:.{0 if count >= 99.95 * scale or scale == 1 else 1}f} {unit}"
 
 
-def _caveat(summary: CaptureSummary) -> str | None:
+def caveat_of(summary: CaptureSummary) -> str | None:
     calls = summary.table("cuda_api")
     launched = any(re.search("Launch(Cooperative)?Kernel|GraphLaunch", call.name) for call in calls)
     if launched and not summary.table("kernels") and GRAPHS not in summary.split:
@@ -49,7 +47,7 @@ def _caveat(summary: CaptureSummary) -> str | None:
 
 
 def reading(summary: CaptureSummary, width: int, most_gpus: int = UNLIMITED) -> list[Line]:
-    caveat = _caveat(summary)
+    caveat = caveat_of(summary)
     lines = wrap(caveat, min(width, 120), "warn") if caveat else []
     if not summary.timelines or caveat == KERNELS_MISSING:
         return lines
@@ -120,21 +118,6 @@ def summary_lines(summary: CaptureSummary, width: int) -> list[Line]:
         lines += [[], rule([(title, "accent bold")], min(width, 120), [(note, "muted")] if note else None)]
         lines += [table.heading(), *table.lines()] if rows else []
     return lines
-
-
-def summary_json(summary: CaptureSummary) -> dict[str, Any]:
-    tables = {
-        name: [
-            {"name": r.name, "count": r.count, "total": r.total, "min": r.least, "max": r.most}
-            for r in summary.table(name)
-        ]
-        for name in TABLES
-    }
-    gpus = [
-        {"gpu": line.gpu, "busy": line.busy, "idle_gaps": list(map(asdict, line.gaps))} for line in summary.timelines
-    ]
-    figures = {"window": summary.window, "median_kernel": summary.median_kernel, "split": summary.split, "gpus": gpus}
-    return {"version": 1, "report": summary.report, "tables": tables, **figures, "caveat": _caveat(summary)}
 
 
 def progress(capture: Capture, now: float) -> str:

@@ -1,12 +1,11 @@
-"""Findings as lines and as JSON."""
+"""Findings as lines."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from gputui.model.findings import Finding
 from gputui.system import formats
 from gputui.views.spans import Line, wrap
-from gputui.views.stacks import call_json, call_line, source_lines
+from gputui.views.stacks import call_line, source_lines
 
 MOST_TIMES_SHOWN = 4
 INDENT = "   "
@@ -28,9 +27,3 @@ def finding_lines(findings: Sequence[Finding], width: int) -> list[Line]:
         lines += wrap("→ " + finding.advice, width, "good", INDENT)
         lines += [*(line for fact in finding.evidence for line in wrap(fact, width, "muted", INDENT)), []]
     return lines[:-1]
-
-
-def finding_json(finding: Finding) -> dict[str, Any]:
-    fields = {key: getattr(finding, key) for key in ("id", "host", "gpus", "pids", "summary", "evidence", "advice")}
-    times = {"times": [{"start": start, "end": end} for start, end in finding.times]} if finding.times else {}
-    return fields | {"location": finding.location and call_json(finding.location)} | times

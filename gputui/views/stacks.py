@@ -1,8 +1,7 @@
-"""Stacks as lines and as JSON."""
+"""Stacks as lines."""
 
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Any
 
 from gputui.model.stacks import Call, Dump, Thread
 from gputui.stacks import groups
@@ -13,6 +12,7 @@ from gputui.views.spans import Line, wrap
 
 LONGEST_VALUE = 200
 MOST_PIDS_NAMED = 4
+MOST_HOSTS_NAMED = 3
 
 
 def call_line(call: Call, indent: str = "   ") -> Line:
@@ -50,14 +50,19 @@ def stack_lines(calls: Sequence[Call], folded: bool, parting: int | None = None,
     return lines or [[(f"{indent}no Python code is running", "muted")]]
 
 
+def _state(thread: Thread) -> str:
+    if thread.gil:
+        return "holds the GIL"
+    return "running" if thread.active else "waiting"
+
+
 def _thread_lines(threads: Sequence[Thread], folded: bool) -> list[Line]:
     alike: dict[tuple[Call, ...], list[Thread]] = {}
     for thread in threads:
         alike.setdefault(thread.calls, []).append(thread)
     lines: list[Line] = []
     for calls, (first, *others) in alike.items():
-        state = "holds the GIL" if first.gil else "running" if first.active else "waiting"
-        note = f"and {len(others)} more in the same place" if others else state
+        note = f"and {len(others)} more in the same place" if others else _state(first)
         lines += [[(f" {first.name}", "accent bold"), (f"  {note}", "muted")], *stack_lines(calls, folded), []]
     return lines
 
@@ -65,10 +70,14 @@ def _thread_lines(threads: Sequence[Thread], folded: bool) -> list[Line]:
 def _members(dumps: Sequence[Dump], many_hosts: bool) -> str:
     hosts = list(dict.fromkeys(dump.host for dump in dumps))
     pids = [str(dump.pid) for dump in dumps if dump.rank is not None]
-    parts = [f"PID {', '.join(pids)}" if 0 < len(dumps) <= MOST_PIDS_NAMED and pids else ""]
-    parts += [formats.counted(len(dumps), "process") if len(dumps) > MOST_PIDS_NAMED else ""]
-    parts += ["on " + (", ".join(hosts) if len(hosts) <= 3 else f"{len(hosts)} nodes") if many_hosts else ""]
-    return " ".join(filter(None, parts))
+    parts = []
+    if len(dumps) > MOST_PIDS_NAMED:
+        parts.append(formats.counted(len(dumps), "process"))
+    elif pids:
+        parts.append(f"PID {', '.join(pids)}")
+    if many_hosts:
+        parts.append(f"on {', '.join(hosts)}" if len(hosts) <= MOST_HOSTS_NAMED else f"on {len(hosts)} nodes")
+    return " ".join(parts)
 
 
 def _heading(group: Group, odd: bool, many_hosts: bool) -> Line:
@@ -117,38 +126,3 @@ def dump_lines(dumps: Sequence[Dump], width: int, folded: bool = True, all_threa
             where = f"{dump.host}: " if many_hosts else ""
             lines += [*wrap(where + dump.error, min(width, 120), "warn"), []]
     return lines[:-1]
-
-
-def call_json(call: Call) -> dict[str, Any]:
-    found = {"function": call.function, "file": call.file, "line": call.line, "path": call.path, "source": call.source}
-    return found | ({"locals": {local.name: local.value for local in call.locals}} if call.locals else {})
-
-
-def groups_json(dumps: Sequence[Dump], with_threads: bool = False) -> list[dict[str, Any]]:
-    def process(dump: Dump) -> dict[str, Any]:
-        threads = [
-            {
-                "name": thread.name,
-                "active": thread.active,
-                "gil": thread.gil,
-                "frames": list(map(call_json, thread.calls)),
-            }
-            for thread in dump.threads
-        ]
-        identity = {"host": dump.host, "pid": dump.pid, "rank": dump.rank, "worker_of": dump.worker_of}
-        return identity | ({"threads": threads} if with_threads else {})
-
-    workers = groups.by_stack(dump for dump in dumps if dump.worker_of is not None)
-    return [
-        {
-            "processes": list(map(process, group.dumps)),
-            "frames": list(map(call_json, group.calls)),
-            "parting": group.parting,
-        }
-        for group in (*groups.rank_groups(dumps), *workers)
-    ]
-
-
-def dump_json(dumps: Sequence[Dump]) -> dict[str, Any]:
-    errors = [{"host": dump.host, "pid": dump.pid or None, "error": dump.error} for dump in dumps if dump.error]
-    return {"version": 1, "groups": groups_json(dumps, with_threads=True), "errors": errors}
