@@ -119,9 +119,11 @@ def activity_of(calls: Sequence[Call]) -> Activity:
     by_name = next(filter(None, (_first(OWN_NAMES, call.function) for call in calls[:step] if call.own)), None)
     if by_name and by_source != "sync":
         return by_name
-    if not leaf.own:
-        return "launch" if LAUNCHING.search(leaf.file) else "waiting" if WAITING.search(leaf.file) else "python"
-    return by_source or ("launch" if leaf.function.endswith(("forward", "backward")) else "python")
+    if leaf.own:
+        return by_source or ("launch" if leaf.function.endswith(("forward", "backward")) else "python")
+    if LAUNCHING.search(leaf.file):
+        return "launch"
+    return "waiting" if WAITING.search(leaf.file) else "python"
 
 
 def is_training(calls: Sequence[Call]) -> bool:

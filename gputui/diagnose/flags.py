@@ -8,7 +8,7 @@ from gputui.model.frame import Frame
 EVERY = 3.0  # seconds between the frames that are judged
 FRAMES = 12
 LEAST_FRAMES = 4
-PATIENCE = 2  # judgements that must agree before a word comes or goes
+CONFIRMATIONS = 2  # judgements that must agree before a word comes or goes
 
 Row = tuple[int | None, int]  # a PID, or None for the card's own row, and the card
 Words = Mapping[Row, str]
@@ -28,21 +28,22 @@ class Flags:
             self._judge()
 
     def _judge(self) -> None:
-        from gputui.diagnose.engine import all_rules  # not needed for the first frame
-        from gputui.diagnose.scene import Evidence, Scene
+        # The rules are slow to import, and the first frame does not need them.
+        from gputui.diagnose.engine import all_rules
+        from gputui.diagnose.scene import Evidence, Observations
 
-        scene = Scene(Evidence(list(self.frames), everyone=True))
+        observed = Observations(Evidence(list(self.frames), everyone=True))
         watched = self.frames[-1].time - self.frames[0].time
-        found = {
-            ((pid, gpu), rule.WORD)
-            for rule in all_rules()
-            if hasattr(rule, "WORD") and watched >= getattr(rule, "WORD_AFTER", 0)
-            for finding in rule.find(scene)
-            for pid in ((None,) if getattr(rule, "ABOUT_THE_CARD", False) else finding.pids)
-            for gpu in finding.gpus
-        }
+        found: set[tuple[Row, str]] = set()
+        for rule in all_rules():
+            if hasattr(rule, "WORD") and watched >= getattr(rule, "WORD_AFTER", 0):
+                for finding in rule.find(observed):
+                    pids = (None,) if getattr(rule, "ABOUT_THE_CARD", False) else finding.pids
+                    found |= {((pid, gpu), rule.WORD) for pid in pids for gpu in finding.gpus}
         scores = {key: self._scores.get(key, 0) + (1 if key in found else -1) for key in found | self._scores.keys()}
-        self._scores = {key: min(score, PATIENCE) for key, score in scores.items() if score > 0}
+        self._scores = {key: min(score, CONFIRMATIONS) for key, score in scores.items() if score > 0}
         self.words = {
-            row: word for (row, word), score in self._scores.items() if score == PATIENCE or self.words.get(row) == word
+            row: word
+            for (row, word), score in self._scores.items()
+            if score == CONFIRMATIONS or self.words.get(row) == word
         }

@@ -25,6 +25,8 @@ def _as_profile(dump: Dump, time: float) -> Profile:
 
 
 class RecordingDiagnosis:
+    """Takes a recording's messages in order."""
+
     def __init__(self) -> None:
         self._recent: dict[str, deque[Frame]] = {}
         self._sparse: dict[str, list[Frame]] = {}
@@ -78,7 +80,7 @@ class RecordingDiagnosis:
                 finding.host,
                 finding.pids,
                 finding.location and finding.location.place,
-                finding.gpus * (not finding.pids),
+                () if finding.pids else finding.gpus,
             )
             times = list(self._found[key].times) if key in self._found else []
             if times and (start - times[-1][1] < JOIN_WITHIN or len(times) >= MOST_TIMES):
@@ -94,10 +96,10 @@ class RecordingDiagnosis:
         if self._pending:
             self._judge_profiles()
         for host, recent in self._recent.items():
-            if len(sparse := self._sparse[host]) > FEW_FRAMES or (
-                host not in self._judged and len(recent) >= FEW_FRAMES
-            ):
-                self._judge_frames(sparse if len(sparse) > FEW_FRAMES else list(recent))
+            if len(self._sparse[host]) > FEW_FRAMES:
+                self._judge_frames(self._sparse[host])
+            elif host not in self._judged and len(recent) >= FEW_FRAMES:
+                self._judge_frames(list(recent))
         stalled = {(f.host, f.pids) for f in self._found.values() if f.id in ("stalled", "rank-mismatch")}
         found = (f for f in self._found.values() if f.id != "idle-holder" or (f.host, f.pids) not in stalled)
         return sorted(found, key=lambda finding: -_cost(finding))[:MOST_FINDINGS]

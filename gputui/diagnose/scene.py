@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from gputui.diagnose.job import Job
-from gputui.diagnose.teams import teams
+from gputui.diagnose.process import ObservedProcess
+from gputui.diagnose.rank_groups import rank_groups
 from gputui.model.frame import Frame, Process
 from gputui.model.stacks import Profile
 
@@ -19,22 +19,22 @@ class Evidence:
     everyone: bool = False  # other users' processes are judged too
 
 
-class Scene:
+class Observations:
     def __init__(self, evidence: Evidence) -> None:
         self.frames: dict[str, list[Frame]] = {}
         for frame in evidence.frames:
             self.frames.setdefault(frame.host, []).append(frame)
-        self.jobs = [job for frames in self.frames.values() for job in _jobs(frames, evidence)]
+        self.processes = [process for frames in self.frames.values() for process in _processes(frames, evidence)]
 
     @cached_property
-    def teams(self) -> list[list[Job]]:
-        return list(teams(self.jobs))
+    def rank_groups(self) -> list[list[ObservedProcess]]:
+        return list(rank_groups(self.processes))
 
-    def is_a_rank(self, job: Job) -> bool:
-        return job.rank is not None or any(job in team for team in self.teams)
+    def is_a_rank(self, process: ObservedProcess) -> bool:
+        return process.rank is not None or any(process in group for group in self.rank_groups)
 
 
-def _jobs(frames: list[Frame], evidence: Evidence) -> Iterator[Job]:
+def _processes(frames: list[Frame], evidence: Evidence) -> Iterator[ObservedProcess]:
     last = frames[-1]
     profiles: dict[int, list[Profile]] = {}
     for profile in evidence.profiles:
@@ -58,12 +58,12 @@ def _jobs(frames: list[Frame], evidence: Evidence) -> Iterator[Job]:
         for process in frame.processes:
             if process.pid in seen:
                 seen[process.pid].append((frame, process))
-    crowds = Counter(use.gpu for process in last.processes for use in process.gpus)
+    processes_on_card = Counter(use.gpu for process in last.processes for use in process.gpus)
     for pid, found in seen.items():
-        yield Job(
+        yield ObservedProcess(
             found or [(last, Process(pid))],
             profiles.get(pid, ()),
             evidence.errors.get((last.host, pid)),
             on_gpus,
-            crowds,
+            processes_on_card,
         )

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from gputui.diagnose import gathering, stalls
-from gputui.diagnose.scene import Evidence, Scene
+from gputui.diagnose.scene import Evidence, Observations
 from gputui.diagnose.stalls import IdlePeriod
 from gputui.model.events import Event
 from gputui.model.frame import Frame
@@ -84,7 +84,7 @@ class FlightRecorder:
     def _sample(self, frame: Frame) -> None:
         self._store(dumps := self._dump(frame.host, SAMPLED_WORKERS))
         # A diagnosis needs more than one stack of a process, but only if its GPU is short of work.
-        if any(job.card_lacks_work for job in Scene(Evidence([frame])).jobs):
+        if any(process.card_lacks_work for process in Observations(Evidence([frame])).processes):
             unreadable = {dump.pid for dump in dumps.dumps if dump.error}
             targets = [target for target in gathering.own_gpu_processes(frame) if target.pid not in unreadable]
             subjects = [(frame.host, target) for target in targets[:MOST_PROFILED]]

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from gputui.diagnose.job import named
-from gputui.diagnose.scene import Scene
+from gputui.diagnose.process import named
+from gputui.diagnose.scene import Observations
 from gputui.diagnose.stalls import is_empty
 from gputui.model.findings import Finding
 
@@ -14,16 +14,16 @@ ADVICE = (
 )
 
 
-def find(scene: Scene) -> Iterator[Finding]:
-    for job in scene.jobs:
-        if job.fed and sum(map(is_empty, job.readings)) >= MOSTLY * len(job.readings):
+def find(observed: Observations) -> Iterator[Finding]:
+    for process in observed.processes:
+        if process.fed and sum(map(is_empty, process.readings)) >= MOSTLY * len(process.readings):
             judged = (
                 "almost nothing computes"
-                if job.reading("sm_active") is not None
+                if process.reading("sm_active") is not None
                 else "by its power it does almost nothing"
             )
-            moves = "does not move from" if job.main.still else "is mostly in"
-            facts = [f"The main thread {moves} {named(job.main.location)}."] if job.main else []
-            yield job.finding(
-                "busy-but-empty", 100, f"{job.card} reads busy, but {judged}.", ADVICE, job.main.location, facts
+            moves = "does not move from" if process.main.still else "is mostly in"
+            facts = [f"The main thread {moves} {named(process.main.location)}."] if process.main else []
+            yield process.finding(
+                "busy-but-empty", 100, f"{process.card} reads busy, but {judged}.", ADVICE, process.main.location, facts
             )

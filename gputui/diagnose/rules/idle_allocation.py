@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from gputui.diagnose.scene import Scene
+from gputui.diagnose.scene import Observations
 from gputui.model.findings import Finding
 from gputui.slurm.allocations import is_unused
 from gputui.stacks.groups import spans
 from gputui.system import formats
 
 
-def find(scene: Scene) -> Iterator[Finding]:
-    for host, frames in scene.frames.items():
+def find(observed: Observations) -> Iterator[Finding]:
+    for host, frames in observed.frames.items():
         last = frames[-1]
         for job in (found for found in last.allocations if last.job in (None, found.job)):
             unused = tuple(

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gputui.diagnose.job import IDLE_BELOW
-from gputui.diagnose.scene import Scene
+from gputui.diagnose.process import IDLE_BELOW, ObservedProcess
+from gputui.diagnose.scene import Observations
 from gputui.model.findings import Finding
 from gputui.system import formats
 
@@ -18,26 +18,32 @@ AT_A_PROMPT = (
 )
 
 
-def find(scene: Scene) -> Iterator[Finding]:
-    for job in scene.jobs:
-        held = {use.gpu: use.memory for use in job.process.gpus if use.memory and use.memory >= LEAST_HELD}
-        unused = tuple(index for index in held if job.loads.get(index, 100) < IDLE_BELOW)
+def find(observed: Observations) -> Iterator[Finding]:
+    for process in observed.processes:
+        held = {use.gpu: use.memory for use in process.latest.gpus if use.memory and use.memory >= LEAST_HELD}
+        unused = tuple(index for index in held if process.loads.get(index, 100) < IDLE_BELOW)
         if not unused:
             continue
-        watched = job.frame.time - job.seen[0][0].time
-        quiet = not job.main and watched >= LONG_ENOUGH and (job.cpu or 0) + sum(job.worker_cpus) < QUIET_CPU
-        if not job.idle or job.phase == "waits for input" or quiet:
+        watched = process.frame.time - process.seen[0][0].time
+        quiet = (
+            not process.main and watched >= LONG_ENOUGH and (process.cpu or 0) + sum(process.worker_cpus) < QUIET_CPU
+        )
+        if not process.idle or process.phase == "waits for input" or quiet:
             amount = sum(held[index] for index in unused)
-            doing = f"works only on {job.card}" if not job.idle else job.phase or "does nothing"
-            summary = f"PID {job.pid} holds {formats.size(amount)} on GPU {', '.join(map(str, unused))}, and {doing}."
-            advice = (
-                ELSEWHERE
-                if not job.idle
-                else AT_A_PROMPT
-                if job.phase
-                else "If it is done, end it. If not, ask `gputui why`."
+            doing = f"works only on {process.card}" if not process.idle else process.phase or "does nothing"
+            summary = (
+                f"PID {process.pid} holds {formats.size(amount)} on GPU {', '.join(map(str, unused))}, and {doing}."
             )
-            # A stray context is worth a mention, but the job's own verdict comes first.
+            # A stray context is mentioned, but the job's own verdict comes first.
             yield replace(
-                job.finding("idle-holder", 10 if job.idle or amount > 2**31 else 0.4, summary, advice), gpus=unused
+                process.finding(
+                    "idle-holder", 10 if process.idle or amount > 2**31 else 0.4, summary, _advice(process)
+                ),
+                gpus=unused,
             )
+
+
+def _advice(process: ObservedProcess) -> str:
+    if not process.idle:
+        return ELSEWHERE
+    return AT_A_PROMPT if process.phase else "If it is done, end it. If not, ask `gputui why`."

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from gputui.diagnose.job import Job, named
-from gputui.diagnose.scene import Scene
+from gputui.diagnose.process import ObservedProcess, named
+from gputui.diagnose.scene import Observations
 from gputui.model.findings import Finding
 from gputui.system.averages import mean
 
@@ -11,21 +11,33 @@ SATURATED = 70  # a worker's CPU below this means that it waits too, for storage
 MOST_ADVISED = 8
 
 
-def find(scene: Scene) -> Iterator[Finding]:
-    for job in scene.jobs:
-        if job.held_up_by(share := job.time_in("data")):
-            waits = bool(job.helpers) and (bool(job.worker_cpus) or not job.doing("data").most_common(1)[0][0][0].own)
-            location = (job.helpers if waits else job.doing("data")).location
-            where, advice = _cause(job, named(location), waits)
-            yield job.finding(
-                "input-bound", share, f"{job.card} waits for data {job.idle_for(share)}.", advice, location, [where]
+def find(observed: Observations) -> Iterator[Finding]:
+    for process in observed.processes:
+        if process.held_up_by(share := process.time_in("data")):
+            waits = _waits_for_helpers(process)
+            location = (process.helpers if waits else process.doing("data")).location
+            where, advice = _cause(process, named(location), waits)
+            yield process.finding(
+                "input-bound",
+                share,
+                f"{process.card} waits for data {process.idle_for(share)}.",
+                advice,
+                location,
+                [where],
             )
 
 
-def _cause(job: Job, place: str, in_helpers: bool) -> tuple[str, str]:
-    cpus = job.worker_cpus
-    spare = None if job.idle_cores is None else round(job.idle_cores)
-    cores = "" if spare is None else f" It leaves {spare} of its {job.cores} cores idle."
+def _waits_for_helpers(process: ObservedProcess) -> bool:
+    if not process.helpers:
+        return False
+    commonest_stack, _ = process.doing("data").most_common(1)[0]
+    return bool(process.worker_cpus) or not commonest_stack[0].own
+
+
+def _cause(process: ObservedProcess, place: str, in_helpers: bool) -> tuple[str, str]:
+    cpus = process.worker_cpus
+    spare = None if process.idle_cores is None else round(process.idle_cores)
+    cores = "" if spare is None else f" It leaves {spare} of its {process.cores} cores idle."
     wanted = len(cpus) + min(MOST_ADVISED if spare is None else spare, max(MOST_ADVISED - len(cpus), len(cpus)))
     if not cpus:
         who = "One thread" if in_helpers else "The main thread"
@@ -38,15 +50,15 @@ def _cause(job: Job, place: str, in_helpers: bool) -> tuple[str, str]:
     if cpus and (mean(cpus) or 0) < SATURATED:
         return (
             where,
-            f"The workers wait too. Copy the data to a faster disk, or try {_way_to_load(job, 2 * len(cpus))}.",
+            f"The workers wait too. Copy the data to a faster disk, or try {_way_to_load(process, 2 * len(cpus))}.",
         )
-    return where, f"{'Add workers' if cpus else 'Load in parallel'}: try {_way_to_load(job, wanted)}."
+    return where, f"{'Add workers' if cpus else 'Load in parallel'}: try {_way_to_load(process, wanted)}."
 
 
-def _way_to_load(job: Job, workers: int) -> str:
-    if job.runs("keras/", "tensorflow/"):
+def _way_to_load(process: ObservedProcess, workers: int) -> str:
+    if process.runs("keras/", "tensorflow/"):
         in_python = f"a PyDataset with workers={workers} and use_multiprocessing=True"
-        return in_python if job.helpers else "map(num_parallel_calls=tf.data.AUTOTUNE), cache() and prefetch()"
-    if job.runs("transformers/trainer.py"):
+        return in_python if process.helpers else "map(num_parallel_calls=tf.data.AUTOTUNE), cache() and prefetch()"
+    if process.runs("transformers/trainer.py"):
         return f"dataloader_num_workers={workers}"
     return f"a DataLoader with num_workers={workers}"

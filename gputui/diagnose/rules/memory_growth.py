@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from gputui.diagnose.job import Job
-from gputui.diagnose.scene import Scene
+from gputui.diagnose.process import ObservedProcess
+from gputui.diagnose.scene import Observations
 from gputui.model.findings import Finding
 from gputui.system import formats
 
@@ -18,24 +18,24 @@ ADVICE = (
 )
 
 
-def _course(job: Job, index: int) -> list[tuple[float, int]]:
+def _memory_over_time(process: ObservedProcess, index: int) -> list[tuple[float, int]]:
     """torch's count of tensors where it is known, since the driver's also counts the cache."""
-    uses = [(frame.time, use) for frame, process in job.seen for use in process.gpus if use.gpu == index]
+    uses = [(frame.time, use) for frame, state in process.seen for use in state.gpus if use.gpu == index]
     if all(use.torch for _, use in uses):
         return [(time, use.torch.allocated) for time, use in uses if use.torch]
     return [(time, use.memory) for time, use in uses if use.memory is not None]
 
 
-def find(scene: Scene) -> Iterator[Finding]:
-    for job in scene.jobs:
-        if job.seen[0][1].gpus == job.process.gpus:
+def find(observed: Observations) -> Iterator[Finding]:
+    for process in observed.processes:
+        if process.seen[0][1].gpus == process.latest.gpus or process.idle or process.phase:
             continue
-        for index in job.gpus if not job.idle and not job.phase else ():
-            course, gpu = _course(job, index), job.frame.gpu(index)
-            if len(course) < PARTS or gpu is None:
+        for index in process.gpus:
+            points, gpu = _memory_over_time(process, index), process.frame.gpu(index)
+            if len(points) < PARTS or gpu is None:
                 continue
             lows = [
-                min(course[at * len(course) // PARTS : (at + 1) * len(course) // PARTS], key=lambda point: point[1])
+                min(points[at * len(points) // PARTS : (at + 1) * len(points) // PARTS], key=lambda point: point[1])
                 for at in range(PARTS)
             ]
             rates = [(b[1] - a[1]) / max(b[0] - a[0], 1e-3) for a, b in pairwise(lows)]
@@ -45,6 +45,8 @@ def find(scene: Scene) -> Iterator[Finding]:
                 left = None if room is None else room * seconds / growth
                 end = "" if left is None else f", and will run out in about {formats.duration(left)}"
                 rise = formats.size(60 * growth / seconds)
-                summary = f"PID {job.pid}'s memory on GPU {index} rises by {rise} a minute{end}."
+                summary = f"PID {process.pid}'s memory on GPU {index} rises by {rise} a minute{end}."
                 fact = f"It rose steadily by {formats.size(growth)} in {seconds:.0f} s, to {formats.size(lows[-1][1])}."
-                yield job.finding("memory-growth", 110 if left and left < URGENT else 20, summary, ADVICE, facts=[fact])
+                yield process.finding(
+                    "memory-growth", 110 if left and left < URGENT else 20, summary, ADVICE, facts=[fact]
+                )

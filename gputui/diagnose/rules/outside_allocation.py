@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gputui.diagnose.scene import Scene
+from gputui.diagnose.scene import Observations
 from gputui.model.findings import Finding
 from gputui.slurm.allocations import cards_not_given
 from gputui.stacks.groups import spans
@@ -10,8 +10,8 @@ from gputui.stacks.groups import spans
 ADVICE = 'Keep to the job\'s cards. Docker ignores Slurm: pass it --gpus "device=$SLURM_JOB_GPUS" and not --gpus all.'
 
 
-def find(scene: Scene) -> Iterator[Finding]:
-    for host, frames in scene.frames.items():
+def find(observed: Observations) -> Iterator[Finding]:
+    for host, frames in observed.frames.items():
         for process in frames[-1].processes:
             if cards := tuple(cards_not_given(frames[-1], process)):
                 whose = f"its job {process.job} was not given" if process.job else "it has no Slurm job for"

@@ -49,7 +49,7 @@ def named(call: Call | None) -> str:
     return f"{call.function} ({call.where})" if call else "an unknown place"
 
 
-class Job:
+class ObservedProcess:
     """One process, over the time that was watched."""
 
     def __init__(
@@ -58,13 +58,13 @@ class Job:
         profiles: Sequence[Profile],
         error: str | None,
         gpu_pids: set[int],
-        crowds: Counter[int],
+        processes_on_card: Counter[int],
     ) -> None:
         self.seen, self.profiles, self.error = seen, profiles, error
-        self.frame, self.process = seen[-1]
-        self.host, self.pid = self.frame.host, self.process.pid
-        self._gpu_pids, self._crowds = gpu_pids, crowds  # `crowds` counts the processes on each card
-        self.rank = next((profile.rank for profile in profiles), self.process.rank)
+        self.frame, self.latest = seen[-1]
+        self.host, self.pid = self.frame.host, self.latest.pid
+        self._gpu_pids, self._processes_on_card = gpu_pids, processes_on_card
+        self.rank = next((profile.rank for profile in profiles), self.latest.rank)
 
     def _uses(self, frame: Frame, process: Process) -> Iterator[tuple[GpuUse, Gpu]]:
         # In a container, a process may be known only to be on one of the cards.
@@ -79,7 +79,7 @@ class Job:
         found: dict[int, list[float | None]] = {}
         for frame, process in self.seen:
             for use, gpu in self._uses(frame, process):
-                alone = self._crowds[gpu.index] <= 1
+                alone = self._processes_on_card[gpu.index] <= 1
                 found.setdefault(gpu.index, []).append(gpu.util if alone else load_of(use, gpu))
         return {index: load for index, loads in found.items() if (load := mean(loads)) is not None}
 
@@ -87,7 +87,7 @@ class Job:
     def gpus(self) -> tuple[int, ...]:
         """The cards that it works on, or failing that holds."""
         working = [index for index, load in self.loads.items() if load >= IDLE_BELOW]
-        return tuple(sorted(working or {use.gpu for use, _ in self._uses(self.frame, self.process)}))
+        return tuple(sorted(working or {use.gpu for use, _ in self._uses(self.frame, self.latest)}))
 
     @cached_property
     def readings(self) -> list[Gpu]:
@@ -167,7 +167,7 @@ class Job:
         ]
 
     @cached_property
-    def _driver(self) -> list[ThreadSamples]:
+    def _training_threads(self) -> list[ThreadSamples]:
         """The main thread, unless it only waits for one that trains, as in a W&B sweep or a Ray worker."""
         own = [(profile, thread) for profile, thread in self._threads if not thread.worker]
         main = self._samples(found for found in own if found[1].main)
@@ -179,7 +179,7 @@ class Job:
 
     @cached_property
     def main(self) -> Samples:
-        return self._samples(found for found in self._threads if found[1] in self._driver)
+        return self._samples(found for found in self._threads if found[1] in self._training_threads)
 
     @property
     def script(self) -> str:
@@ -191,7 +191,7 @@ class Job:
     @cached_property
     def helpers(self) -> Samples:
         """Its workers and other threads, while they work or are in the user's code."""
-        others = [found for found in self._threads if found[1] not in self._driver]
+        others = [found for found in self._threads if found[1] not in self._training_threads]
         if busy := self._samples(found for found in others if (found[1].cpu or 0) >= WORKING_CPU):
             return busy
         asleep = self._samples(others)
@@ -217,16 +217,21 @@ class Job:
     @cached_property
     def _by_activity(self) -> dict[Activity, Samples]:
         found: dict[Activity, Samples] = {}
-        # A main thread that only waits for threads of its own, as with DataParallel, is doing what they do.
-        delegates = self.helpers_do("launch")
         for calls, count in self.main.items():
             activity = activity_of(calls)
             if activity == "waiting" and self.helpers and not calls[0].own:
-                activity = "launch" if delegates else "io" if self.helpers_do("io") else "data"
+                activity = self._delegated_activity
             elif activity == "graph" and self.helpers_do("data"):
                 activity = "data"
             found.setdefault(activity, Samples())[calls] += count
         return found
+
+    @cached_property
+    def _delegated_activity(self) -> Activity:
+        """A main thread that only waits for threads of its own, as with DataParallel, is doing what they do."""
+        if self.helpers_do("launch"):
+            return "launch"
+        return "io" if self.helpers_do("io") else "data"
 
     def helpers_do(self, activity: Activity) -> bool:
         return any(activity_of(calls) == activity for calls, _ in self.helpers.most_common(1))
@@ -281,26 +286,29 @@ class Job:
         }
         facts = [f"{label} {value:.0f}%" for name, label in names.items() if (value := self.reading(name)) is not None]
         power, limit = self.reading("power"), self.reading("power_limit")
-        facts += [f"{power:.0f} of {limit:.0f} W"] if power and limit else []
+        if power and limit:
+            facts.append(f"{power:.0f} of {limit:.0f} W")
         return f"{self.card}: {', '.join(facts) or 'no readings'}."
 
     @property
-    def blind_spots(self) -> list[str]:
-        spots = [f"Its stacks could not be read. {self.error}"] if self.error else []
+    def caveats(self) -> list[str]:
+        caveats = [f"Its stacks could not be read. {self.error}"] if self.error else []
         if self.shared:
-            spots.append(
+            caveats.append(
                 f"The card is shared, so its readings are not this job's. Its share is {formats.percent(self.load)}."
             )
         elif self.readings and self.reading("sm_active") is None:
-            spots.append(
+            caveats.append(
                 "This card gives no SM, tensor core or DRAM activity, so how well the kernels fill it is unknown."
             )
         if self.hidden_in_a_graph and not self.fed:
-            spots.append("TensorFlow runs each step as one graph, tf.data included, and no Python stack shows into it.")
-        return spots
+            caveats.append(
+                "TensorFlow runs each step as one graph, tf.data included, and no Python stack shows into it."
+            )
+        return caveats
 
     def finding(
         self, id: str, weight: float, summary: str, advice: str, location: Call | None = None, facts: Iterable[str] = ()
     ) -> Finding:
-        evidence = (*facts, self.card_facts, *self.blind_spots)
+        evidence = (*facts, self.card_facts, *self.caveats)
         return Finding(id, self.host, self.gpus, (self.pid,), summary, evidence, advice, location, weight)
