@@ -1,4 +1,4 @@
-"""The one door to plotext, which is slow to import: import this module when a chart is first shown."""
+"""The only user of plotext, which is slow to import: import this module when a chart is first shown."""
 
 import math
 import re
@@ -10,7 +10,7 @@ import plotext
 from gputui.views.spans import Line
 
 _CODE = re.compile(r"\x1b\[([0-9;]*)m")
-_FIRST_INK = 16  # curves are drawn in numbered colours, which are then read back as styles
+_FIRST_COLOR = 16  # curves are drawn in numbered colours, which are then read back as styles
 
 
 class Curve(NamedTuple):
@@ -28,7 +28,7 @@ def draw(
     figure.clear()
     figure.plot_size(width, height)
     figure.axes(False)
-    drawn = [_add(figure, curve, _FIRST_INK + number) for number, curve in enumerate(curves)]
+    drawn = [_add(figure, curve, _FIRST_COLOR + number) for number, curve in enumerate(curves)]
     if not any(drawn):
         return [[] for _ in range(height)]
     for axis, (low, high), dots in (("x", x_range, 2 * width), ("y", y_range, 4 * height)):
@@ -38,15 +38,15 @@ def draw(
         ruler.lim(low - margin, high + margin)
         ruler.alignment(lim="edge")
         ruler.frequency(0)
-    styles = {f"38;5;{_FIRST_INK + number}": curve.style for number, curve in enumerate(curves)}
+    styles = {f"38;5;{_FIRST_COLOR + number}": curve.style for number, curve in enumerate(curves)}
     return [_read_back(row, styles) for row in figure.build().string().split("\n")[:height]]
 
 
-def _add(figure: "plotext.figure", curve: Curve, ink: int) -> bool:
+def _add(figure: "plotext.figure", curve: Curve, color: int) -> bool:
     known = [at for at, y in enumerate(curve.ys) if math.isfinite(y)]
     if not known:
         return False
-    marker = plotext.marker("braille", plotext.pixel(foreground=ink))
+    marker = plotext.marker("braille", plotext.pixel(foreground=color))
     signal = figure.signal([curve.xs[at] for at in known], [curve.ys[at] for at in known], marker=marker).lines()
     for position in range(1, len(known)):
         if known[position] - known[position - 1] > 1:

@@ -169,7 +169,7 @@ def _chart_lines(summary: Summary, width: int) -> list[Line]:
 def report_lines(summary: Summary, width: int) -> list[Line]:
     page = min(width, 120)
 
-    def course(card: CardSummary, size: int) -> Line:
+    def utilization(card: CardSummary, size: int) -> Line:
         series = summary.series([card], "util")
         merged = downsample(series, -(-len(series) // (2 * size)))
         return [(glyphs.sparkline([merged[at * len(merged) // (2 * size)] for at in range(2 * size)]), "util")]
@@ -188,7 +188,7 @@ def report_lines(summary: Summary, width: int) -> list[Line]:
         lines += [*heading("Findings"), *finding_lines(summary.findings[:MOST_FINDINGS_SHOWN], width)]
     if summary.cards:
         cards = Table(
-            [*card_columns(summary), Elastic("", course, 10, 30, priority=10)], list(summary.cards.values()), page
+            [*card_columns(summary), Elastic("", utilization, 10, 30, priority=10)], list(summary.cards.values()), page
         )
         lines += [*heading("Utilization by GPU"), cards.heading(), *cards.lines()]
         lines += heading("Over time, the mean of all GPUs" if len(summary.cards) > 1 else "Over time")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from gputui.system.text import clean
 
-# A style is words: a theme's role for the ink, `on_<role>` for the paper, and `bold`, `underline` or `reverse`.
+# A style is words: a theme's role for the text, `on_<role>` for the background, and `bold`, `underline` or `reverse`.
 Span = tuple[str, str]
 Line = list[Span]
 

@@ -14,18 +14,18 @@ from gputui.views.spans import Line
 _LEFT, _RIGHT = _HALVES = (0x01, 0x02, 0x04, 0x40), (0x08, 0x10, 0x20, 0x80)  # a cell's dots, from the top
 _WITH_BOTH = [bytes(dots | left | right for dots in range(256)) for left, right in zip(_LEFT, _RIGHT, strict=True)]
 _LETTERS = " " + "".join(chr(BRAILLE + dots) for dots in range(1, 256))
-_ONE_INK = re.compile(rb"\0*([^\0])(?:\1|\0)*")
+_ONE_COLOR = re.compile(rb"\0*([^\0])(?:\1|\0)*")
 
 
 def draw(traces: Sequence[tuple[Sequence[float], str]], top: float, width: int, height: int) -> list[Line]:
     """A trace is values from 0 to `top`, at most two for each cell across, and a style. NaN breaks its line."""
     canvas, floor = _Canvas(width, height), 4 * height - 1
-    for ink, (values, _) in enumerate(traces, 1):
+    for color, (values, _) in enumerate(traces, 1):
         levels = _levels(values, top, floor)
         for first, last, level, joins in _runs(levels, 2 * width):
             if joins:
-                canvas.slope(*joins, first, level, ink)
-            canvas.flat(first, last, level, ink)
+                canvas.slope(*joins, first, level, color)
+            canvas.flat(first, last, level, color)
     return canvas.lines([style for _, style in traces])
 
 
@@ -58,37 +58,37 @@ def _runs(levels: Sequence[int | None], across: int) -> Iterator[tuple[int, int,
 
 
 class _Canvas:
-    """Dots are counted from the top left. A cell has one ink, which is the last that was used in it."""
+    """Dots are counted from the top left. A cell has one colour, which is the last that was used in it."""
 
     def __init__(self, width: int, height: int) -> None:
         self._width = width
-        self._dots, self._inks = bytearray(width * height), bytearray(width * height)
+        self._dots, self._colors = bytearray(width * height), bytearray(width * height)
 
-    def dot(self, x: int, y: int, ink: int) -> None:
+    def dot(self, x: int, y: int, color: int) -> None:
         cell = (y >> 2) * self._width + (x >> 1)
         self._dots[cell] |= _HALVES[x & 1][y & 3]
-        self._inks[cell] = ink
+        self._colors[cell] = color
 
-    def flat(self, first: int, last: int, y: int, ink: int) -> None:
-        self.dot(first, y, ink)
+    def flat(self, first: int, last: int, y: int, color: int) -> None:
+        self.dot(first, y, color)
         if last > first:
-            self.dot(last, y, ink)
+            self.dot(last, y, color)
             row = (y >> 2) * self._width
             whole = slice(row + (first + 1 >> 1), row + (last + 1 >> 1))
             self._dots[whole] = self._dots[whole].translate(_WITH_BOTH[y & 3])
-            self._inks[whole] = bytes([ink]) * (whole.stop - whole.start)
+            self._colors[whole] = bytes([color]) * (whole.stop - whole.start)
 
-    def slope(self, x0: int, y0: int, x1: int, y1: int, ink: int) -> None:
+    def slope(self, x0: int, y0: int, x1: int, y1: int, color: int) -> None:
         """The dots between two points."""
         steps = max(x1 - x0, abs(y1 - y0))
         for step in range(1, steps):
-            self.dot(x0 + round((x1 - x0) * step / steps), y0 + round((y1 - y0) * step / steps), ink)
+            self.dot(x0 + round((x1 - x0) * step / steps), y0 + round((y1 - y0) * step / steps), color)
 
     def lines(self, styles: Sequence[str]) -> list[Line]:
         lines: list[Line] = []
         for start in range(0, len(self._dots), self._width):
-            stop = start + len(self._inks[start : start + self._width].rstrip(b"\0"))
-            runs = _ONE_INK.finditer(self._inks, start, stop) if stop > start else ()
+            stop = start + len(self._colors[start : start + self._width].rstrip(b"\0"))
+            runs = _ONE_COLOR.finditer(self._colors, start, stop) if stop > start else ()
             lines.append([(self._text(*run.span()), styles[run[1][0] - 1]) for run in runs])
         return lines
 
