@@ -81,7 +81,7 @@ class Agent:
             raw = json.loads(line)
             number = int(raw["id"])
             if raw["request"] not in protocol.ALLOWED:
-                raise Failure("An agent does not take that request.")
+                raise Failure(protocol.UNKNOWN_REQUEST)
             request = values.load(protocol.ALLOWED[raw["request"]], raw["fields"])
             if not self._room.acquire(timeout=max(refuse_at - time.monotonic(), 0)):
                 raise Failure(BUSY)

@@ -1,7 +1,9 @@
-"""The fixed set of things that a Source can be asked, each with the type of its answer."""
+"""The fixed set of things that a Source can be asked. Each declares its answer, its deadline and where it may go."""
 
-from dataclasses import dataclass, field
-from typing import Generic, Literal, TypeVar
+import typing
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from gputui.model.captures import Capture, Captures, CaptureSummary
 from gputui.model.cluster import Cluster
@@ -17,10 +19,56 @@ Reading = int | float | str | None
 
 SignalName = Literal["SIGTERM", "SIGKILL", "SIGINT"]
 
+SHORTEST_WINDOW, LONGEST_WINDOW = 0.1, 60.0
+PROCESS_IS_LATE = "The process does not answer: it may be stuck in the kernel, waiting for a disk or the network."
+FILES_ARE_LATE = "The file system is not responding."
+
+
+class Reach(Enum):
+    """Who answers a request."""
+
+    NODE = auto()  # the host that it names, through an agent if that is another machine
+    LOCAL_NODE = auto()  # the host that it names, which must be this machine: no agent takes it
+    HERE = auto()  # this machine, whichever nodes are being watched
+    RECORDING = auto()  # only a replay
+
+
+# Every request, by the name that it has on the way to an agent. Neither that name nor `recorded_as` may ever change.
+KINDS: dict[str, type["Request[Any]"]] = {}
+
 
 @dataclass(frozen=True)
 class Request(Generic[Answer]):
     host: str
+
+    reach: ClassVar[Reach]
+    deadline: ClassVar[float]  # seconds, beyond its `window`
+    late: ClassVar[str]  # what the user is told after that
+    recorded_as: ClassVar[str | None]  # the `type` of the line, if a recording may hold the answer
+
+    def __init_subclass__(
+        cls, *, reach: Reach, deadline: float, late: str = PROCESS_IS_LATE, recorded_as: str | None = None
+    ) -> None:
+        super().__init_subclass__()
+        cls.reach, cls.deadline, cls.late, cls.recorded_as = reach, deadline, late, recorded_as
+        KINDS[cls.__name__] = cls
+
+    @classmethod
+    def answer_type(cls) -> Any:
+        return typing.get_args(cls.__orig_bases__[0])[0]  # type: ignore[attr-defined]
+
+    @property
+    def window(self) -> float:
+        """For how many seconds it watches before it answers."""
+        return 0.0
+
+    @property
+    def time_limit(self) -> float:
+        return self.window + self.deadline
+
+    def within_job(self, job: str) -> "Request[Answer]":
+        """As it is sent to a node that is watched for the sake of one Slurm job."""
+        return self
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +93,9 @@ class GpuDetails:
 
 
 @dataclass(frozen=True)
-class ReadGpu(Request[GpuDetails]):
+class ReadGpu(
+    Request[GpuDetails], reach=Reach.NODE, deadline=20, late="The driver does not answer.", recorded_as="gpu_details"
+):
     gpu: int
     groups: tuple[str, ...]
 
@@ -61,30 +111,30 @@ class ProcessDetails:
 
 
 @dataclass(frozen=True)
-class ReadProcess(Request[ProcessDetails]):
+class ReadProcess(Request[ProcessDetails], reach=Reach.NODE, deadline=3):
     target: Target
 
 
 @dataclass(frozen=True)
-class ReadEnvironment(Request[dict[str, str]]):
+class ReadEnvironment(Request[dict[str, str]], reach=Reach.NODE, deadline=3):
     """Secrets are masked before the answer leaves its host."""
 
     target: Target
 
 
 @dataclass(frozen=True)
-class SendSignal(Request[None]):
+class SendSignal(Request[None], reach=Reach.NODE, deadline=3):
     target: Target
     signal: SignalName
 
 
 @dataclass(frozen=True)
-class FindProcess(Request[Process]):
+class FindProcess(Request[Process], reach=Reach.NODE, deadline=3):
     pid: int
 
 
 @dataclass(frozen=True)
-class DumpStacks(Request[Dumps]):
+class DumpStacks(Request[Dumps], reach=Reach.NODE, deadline=60, recorded_as="dumps"):
     """With no targets, every GPU process of the user, and its workers. A failure is in the dump that it concerns."""
 
     targets: tuple[Target, ...] = ()
@@ -93,22 +143,29 @@ class DumpStacks(Request[Dumps]):
     workers: int | None = None  # at most this many of each rank
     job: str | None = None  # leaves out the processes of other Slurm jobs
 
+    def within_job(self, job: str) -> "DumpStacks":
+        return replace(self, job=job)
+
 
 @dataclass(frozen=True)
-class SampleStacks(Request[Profile]):
+class SampleStacks(Request[Profile], reach=Reach.NODE, deadline=50, recorded_as="profile"):
     target: Target
     seconds: float = 1.0
     workers: bool = False
     most_workers: int = 31
 
+    @property
+    def window(self) -> float:
+        return min(max(self.seconds, SHORTEST_WINDOW), LONGEST_WINDOW)
+
 
 @dataclass(frozen=True)
-class FindLogdirs(Request[Logdirs]):
+class FindLogdirs(Request[Logdirs], reach=Reach.NODE, deadline=10):
     target: Target
 
 
 @dataclass(frozen=True)
-class ReadScalars(Request[Scalars]):
+class ReadScalars(Request[Scalars], reach=Reach.NODE, deadline=60, late=FILES_ARE_LATE):
     """Answers at once with what is loaded so far."""
 
     folder: str
@@ -116,7 +173,7 @@ class ReadScalars(Request[Scalars]):
 
 
 @dataclass(frozen=True)
-class TailScalars(Request[ScalarUpdate]):
+class TailScalars(Request[ScalarUpdate], reach=Reach.NODE, deadline=600, late=FILES_ARE_LATE, recorded_as="scalars"):
     """The points written since the last request with this `reader`, thinned where there are many."""
 
     folder: str
@@ -124,7 +181,7 @@ class TailScalars(Request[ScalarUpdate]):
 
 
 @dataclass(frozen=True)
-class StartCapture(Request[Capture]):
+class StartCapture(Request[Capture], reach=Reach.NODE, deadline=10):
     """Answers at once. The capture goes on by itself, and ends cleanly even if gputui does not."""
 
     target: Target
@@ -132,7 +189,7 @@ class StartCapture(Request[Capture]):
 
 
 @dataclass(frozen=True)
-class LaunchCapture(Request[Capture]):
+class LaunchCapture(Request[Capture], reach=Reach.LOCAL_NODE, deadline=10, late=FILES_ARE_LATE):
     """Starts a new job. Only for this machine: an agent runs no command."""
 
     command: tuple[str, ...]
@@ -143,20 +200,20 @@ class LaunchCapture(Request[Capture]):
 
 
 @dataclass(frozen=True)
-class ListCaptures(Request[Captures]):
+class ListCaptures(Request[Captures], reach=Reach.NODE, deadline=30, late=FILES_ARE_LATE):
     cancel: str | None = None  # the report of one to give up first
 
 
 @dataclass(frozen=True)
-class ReadCapture(Request[CaptureSummary]):
+class ReadCapture(Request[CaptureSummary], reach=Reach.NODE, deadline=600, late=FILES_ARE_LATE, recorded_as="capture"):
     report: str
 
 
 @dataclass(frozen=True)
-class ReadCluster(Request[Cluster]):
+class ReadCluster(Request[Cluster], reach=Reach.HERE, deadline=120, late="Slurm does not answer."):
     """May be asked at any rate: the controller is asked seldom."""
 
 
 @dataclass(frozen=True)
-class ReadFindings(Request[list[Finding]]):
+class ReadFindings(Request[list[Finding]], reach=Reach.RECORDING, deadline=600, late=FILES_ARE_LATE):
     """Of a recording: those that held around the moment being shown."""

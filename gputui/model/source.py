@@ -1,7 +1,7 @@
 """The protocol between whatever has the data and whatever shows it."""
 
 from collections.abc import Iterator
-from typing import Protocol
+from typing import Any, Protocol
 
 from gputui.model.frame import Frame
 from gputui.model.requests import Answer, Request
@@ -19,7 +19,10 @@ class Source(Protocol):
     def snapshots(self) -> list[Frame]:
         """One frame of each host, once each has answered or failed."""
 
+    def can_answer(self, kind: type[Request[Any]]) -> bool:
+        """Whether that kind of request is worth asking at all. A recording cannot send a signal, for one."""
+
     def ask(self, request: Request[Answer]) -> Answer:
-        """Answers, or raises Failure, within a deadline."""
+        """Answers, or raises Failure, within the request's time limit."""
 
     def close(self) -> None: ...

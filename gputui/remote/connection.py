@@ -29,6 +29,7 @@ MOST_NOISE = 2**20
 MOST_BAD_LINES = 5
 GRACE = 3.0
 SEND_DEADLINE = 10.0
+LINK_MARGIN = 20.0  # on top of a request's own limit, which the agent keeps
 
 
 class Broken(Failure):
@@ -44,7 +45,7 @@ class Connection:
         self._said = b""
         self._in_job = route.in_job
         self._hung_up = False
-        self._replies: dict[int, SimpleQueue[Any]] = {}
+        self._replies: dict[int, SimpleQueue[dict[str, Any] | None]] = {}
         self._numbers = count()
         self._turn = threading.Lock()
         pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
@@ -139,19 +140,30 @@ class Connection:
                 )
             self.hello = hello
 
-    def ask(self, request: Request[Answer], deadline: float) -> Answer:
-        number = next(self._numbers)
-        waiting = self._replies[number] = SimpleQueue()
+    def ask(self, request: Request[Answer]) -> Answer:
+        reply = self._exchange(request)
+        if self.hello and reply.get("error") == protocol.UNKNOWN_REQUEST:
+            raise Failure(
+                f"{request.host} runs an older gputui ({self.hello.program}), which cannot do that. "
+                "Upgrade gputui there."
+            )
+        if "error" in reply:
+            raise Failure(str(reply["error"]))
         try:
-            reply = waiting.get(timeout=deadline) if self._send(protocol.ask_line(number, request)) else None
-            if reply is None or "error" in reply:
-                raise Failure(str(reply["error"]) if reply else f"The connection to {request.host} is lost.")
             answer: Answer = protocol.load_answer(request, reply.get("answer"))
-            return answer
-        except Empty:
-            raise Failure(f"{request.host} gave no answer in {deadline:.0f} s.") from None
         except ValueError as error:
             raise Failure(f"{request.host} sent an answer that cannot be read: {error}.") from None
+        return answer
+
+    def _exchange(self, request: Request[Any]) -> dict[str, Any]:
+        number, deadline = next(self._numbers), request.time_limit + LINK_MARGIN
+        waiting = self._replies[number] = SimpleQueue()
+        try:
+            if self._send(protocol.ask_line(number, request)) and (reply := waiting.get(timeout=deadline)):
+                return reply
+            raise Failure(f"The connection to {request.host} is lost.")
+        except Empty:
+            raise Failure(f"{request.host} gave no answer in {deadline:.0f} s.") from None
         finally:
             del self._replies[number]
 

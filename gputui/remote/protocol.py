@@ -1,12 +1,11 @@
 """The lines that pass between gputui and an agent, besides those of the wire format."""
 
 import json
-import typing
 from dataclasses import dataclass
 from typing import Any
 
 from gputui.model import requests
-from gputui.model.requests import Request
+from gputui.model.requests import KINDS, Reach, Request
 from gputui.model.wire import values
 from gputui.model.wire.lines import LONGEST_LINE, SHRUNK_SIZE
 from gputui.model.wire.shrinking import shrink
@@ -14,14 +13,8 @@ from gputui.system.errors import Failure
 from gputui.system.masking import mask_variable
 
 # An agent does these and nothing else. None of them carries a command to run.
-ALLOWED: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (
-        *(requests.ReadGpu, requests.FindProcess, requests.ReadProcess, requests.ReadEnvironment, requests.SendSignal),
-        *(requests.DumpStacks, requests.SampleStacks, requests.FindLogdirs, requests.ReadScalars, requests.TailScalars),
-        *(requests.StartCapture, requests.ListCaptures, requests.ReadCapture),
-    )
-}
+ALLOWED = {name: kind for name, kind in KINDS.items() if kind.reach is Reach.NODE}
+UNKNOWN_REQUEST = "An agent does not take that request."  # every release's agent has these very words
 HELLO, REPLY = b'{"type":"hello"', b'{"type":"reply"'
 PING = b'{"type":"ping"}\n'
 PING_EVERY, PING_DEADLINE = 5.0, 30.0
@@ -55,7 +48,7 @@ def reply_line(number: int, answer: Any) -> bytes:
 
 
 def load_answer(request: Request[Any], raw: Any) -> Any:
-    (kind,) = typing.get_args(type(request).__orig_bases__[0])  # type: ignore[attr-defined]
+    kind = request.answer_type()
     if kind is type(None):
         return None
     answer = values.load(kind, raw)

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from gputui.model.frame import Frame
-from gputui.model.requests import Answer, GpuDetails, ReadGpu, Request
+from gputui.model.requests import Answer, Reading, Request
+from gputui.system import background
 from gputui.system.ticks import ticks
 
 if TYPE_CHECKING:
@@ -75,19 +76,22 @@ class LocalSource:
         latest = self._latest
         return latest if latest and abs(time.time() - latest.time) < FRESH_FOR else self._frame(None)
 
+    def can_answer(self, kind: type[Request[Any]]) -> bool:
+        from gputui.sources import local_requests
+
+        return kind in local_requests.answer.registry
+
     def ask(self, request: Request[Answer]) -> Answer:
-        answer: Answer = self._answer(request)
-        return answer
+        from gputui.sources import local_requests  # the first frame does without all that this imports
+
+        machine = local_requests.Machine(self._recent, self._read_gpu)
+        answering: background.Task[Answer] = background.start(lambda: local_requests.answer(request, machine))
+        return answering.result(request.time_limit, request.late)
+
+    def _read_gpu(self, index: int, groups: tuple[str, ...]) -> dict[str, Reading]:
+        return self._collector.driver.details(index, groups)
 
     def close(self) -> None:
         self._closed.set()
         if self._started:
             self._started.close()
-
-    def _answer(self, request: Request[Any]) -> Any:
-        if isinstance(request, ReadGpu):
-            readings = self._collector.driver.details(request.gpu, request.groups)
-            return GpuDetails(self.host, round(time.time(), 3), request.gpu, readings)
-        from gputui.sources.local_requests import answer  # frames do without all that this imports
-
-        return answer(request, self._recent)

@@ -1,15 +1,20 @@
-"""Carries out requests about this machine's processes."""
+"""This machine's answer to each request. The source holds every handler to its request's deadline."""
 
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import singledispatch
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gputui.host import ranks, targets
 from gputui.model import requests
-from gputui.model.frame import Frame
-from gputui.model.series import ScalarUpdate
-from gputui.model.stacks import Dumps
+from gputui.model.captures import Capture, Captures, CaptureSummary
+from gputui.model.cluster import Cluster
+from gputui.model.frame import Frame, Process
+from gputui.model.requests import GpuDetails, ProcessDetails, Reading
+from gputui.model.series import Logdirs, Scalars, ScalarUpdate
+from gputui.model.stacks import Dumps, Profile
 from gputui.scalars import logdirs
+from gputui.slurm.queue import Queue
 from gputui.stacks import spying
 from gputui.system import background
 from gputui.system.errors import Failure
@@ -17,23 +22,24 @@ from gputui.system.errors import Failure
 if TYPE_CHECKING:
     from gputui.nsys.capturing import Capturing
     from gputui.scalars.watching import Watchers
-    from gputui.slurm.queue import Queue
-
-T = TypeVar("T")
 
 PROC_DEADLINE = 3.0
-LOADING_DEADLINE = 600.0
-LONGEST_WINDOW = 60.0
 
 
-def _in_time(read: Callable[[], T], deadline: float = PROC_DEADLINE) -> T:
-    late = "The process does not answer: it may be stuck in the kernel, waiting for a disk or the network."
-    return background.start(read).result(deadline, late)
+class Machine(NamedTuple):
+    """What a handler may ask of the source."""
+
+    recent_frame: Callable[[], Frame]
+    read_gpu: Callable[[int, tuple[str, ...]], dict[str, Reading]]
+
+
+def _now() -> float:
+    return round(time.time(), 3)
 
 
 @background.once
 def _watchers() -> "Watchers":
-    from gputui.scalars.watching import Watchers
+    from gputui.scalars.watching import Watchers  # NumPy: 100 ms and 15 MiB
 
     return Watchers()
 
@@ -45,55 +51,95 @@ def _capturing() -> "Capturing":
     return Capturing()
 
 
-@background.once
-def _queue() -> "Queue":
-    from gputui.slurm.queue import Queue
-
-    return Queue()
+_queue = background.once(Queue)
 
 
-def answer(request: requests.Request[Any], recent_frame: Callable[[], Frame]) -> Any:
-    host = request.host
-    match request:
-        case requests.FindProcess():
-            return _in_time(lambda: targets.find(request.pid))
-        case requests.ReadProcess():
-            return _in_time(lambda: targets.read_details(request.target))
-        case requests.ReadEnvironment():
-            return _in_time(lambda: targets.read_environment(request.target))
-        case requests.SendSignal():
-            return _in_time(lambda: targets.send_signal(request.target, request.signal))
-        case requests.DumpStacks():
-            if request.targets:
-                members = _in_time(lambda: [ranks.Member(t, ranks.rank_of(t.pid)) for t in request.targets])
-            else:
-                frame = recent_frame()
-                members = _in_time(lambda: ranks.members(frame, request.workers, request.job))
-            return Dumps(host, round(time.time(), 3), spying.dump_all(host, members, request.native, request.locals))
-        case requests.FindLogdirs():
-            return _in_time(lambda: logdirs.find(request.target), 10)
-        case requests.ReadScalars():
-            return _watchers().look(request.folder, request.view)
-        case requests.TailScalars():
-            reading = background.start(lambda: _watchers().tail(request.folder, request.reader))
-            new = reading.result(LOADING_DEADLINE, f"{request.folder} is not responding.")
-            return ScalarUpdate(host, round(time.time(), 3), new)
-        case requests.StartCapture():
-            return _in_time(lambda: _capturing().start(request.target, request.seconds), 10)
-        case requests.LaunchCapture():
-            return _in_time(lambda: _capturing().launch(request), 10)
-        case requests.ListCaptures():
-            return _in_time(lambda: _capturing().list(request.cancel), 30)
-        case requests.ReadCapture():
-            from gputui.nsys import capturing, database
+@singledispatch
+def answer(request: requests.Request[Any], _machine: Machine) -> Any:
+    raise Failure(f"Only a recording can answer {type(request).__name__}.")
 
-            return _in_time(
-                lambda: database.summarize(host, request.report, capturing.configured_nsys), LOADING_DEADLINE
-            )
-        case requests.ReadCluster():
-            return _queue().read()
-        case requests.SampleStacks():
-            seconds = min(max(request.seconds, 0.1), LONGEST_WINDOW)
-            workers = request.most_workers if request.workers else 0
-            return _in_time(lambda: spying.sample(host, request.target, seconds, workers), seconds + 50)
-    raise Failure(f"This gputui does not know the request {type(request).__name__}.")
+
+@answer.register
+def _read_gpu(request: requests.ReadGpu, machine: Machine) -> GpuDetails:
+    readings = machine.read_gpu(request.gpu, request.groups)
+    return GpuDetails(request.host, _now(), request.gpu, readings)
+
+
+@answer.register
+def _find_process(request: requests.FindProcess, _machine: Machine) -> Process:
+    return targets.find(request.pid)
+
+
+@answer.register
+def _read_process(request: requests.ReadProcess, _machine: Machine) -> ProcessDetails:
+    return targets.read_details(request.target)
+
+
+@answer.register
+def _read_environment(request: requests.ReadEnvironment, _machine: Machine) -> dict[str, str]:
+    return targets.read_environment(request.target)
+
+
+@answer.register
+def _send_signal(request: requests.SendSignal, _machine: Machine) -> None:
+    targets.send_signal(request.target, request.signal)
+
+
+@answer.register
+def _dump_stacks(request: requests.DumpStacks, machine: Machine) -> Dumps:
+    if request.targets:
+        finding = background.start(lambda: [ranks.Member(each, ranks.rank_of(each.pid)) for each in request.targets])
+    else:
+        frame = machine.recent_frame()
+        finding = background.start(lambda: ranks.members(frame, request.workers, request.job))
+    members = finding.result(PROC_DEADLINE, request.late)
+    return Dumps(request.host, _now(), spying.dump_all(request.host, members, request.native, request.locals))
+
+
+@answer.register
+def _sample_stacks(request: requests.SampleStacks, _machine: Machine) -> Profile:
+    workers = request.most_workers if request.workers else 0
+    return spying.sample(request.host, request.target, request.window, workers)
+
+
+@answer.register
+def _find_logdirs(request: requests.FindLogdirs, _machine: Machine) -> Logdirs:
+    return logdirs.find(request.target)
+
+
+@answer.register
+def _read_scalars(request: requests.ReadScalars, _machine: Machine) -> Scalars:
+    return _watchers().look(request.folder, request.view)
+
+
+@answer.register
+def _tail_scalars(request: requests.TailScalars, _machine: Machine) -> ScalarUpdate:
+    new = _watchers().tail(request.folder, request.reader)
+    return ScalarUpdate(request.host, _now(), new)
+
+
+@answer.register
+def _start_capture(request: requests.StartCapture, _machine: Machine) -> Capture:
+    return _capturing().start(request.target, request.seconds)
+
+
+@answer.register
+def _launch_capture(request: requests.LaunchCapture, _machine: Machine) -> Capture:
+    return _capturing().launch(request)
+
+
+@answer.register
+def _list_captures(request: requests.ListCaptures, _machine: Machine) -> Captures:
+    return _capturing().list(request.cancel)
+
+
+@answer.register
+def _read_capture(request: requests.ReadCapture, _machine: Machine) -> CaptureSummary:
+    from gputui.nsys import capturing, database
+
+    return database.summarize(request.host, request.report, capturing.configured_nsys)
+
+
+@answer.register
+def _read_cluster(_request: requests.ReadCluster, _machine: Machine) -> Cluster:
+    return _queue().read()

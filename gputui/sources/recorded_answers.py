@@ -1,19 +1,20 @@
-"""Answers requests from what a recording holds nearest to a moment."""
+"""A recording's answer to each request: what it holds nearest to a moment."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import lru_cache, singledispatch
 from typing import TYPE_CHECKING, Any
 
+from gputui.diagnose.recorded import RecordingDiagnosis
 from gputui.model import requests
-from gputui.model.events import Event
+from gputui.model.captures import CaptureSummary
 from gputui.model.findings import Finding
 from gputui.model.frame import Frame
-from gputui.model.requests import GpuDetails
-from gputui.model.series import Logdirs, ScalarUpdate
+from gputui.model.requests import Answer, GpuDetails, Request
+from gputui.model.series import Logdirs, Scalars, ScalarUpdate
 from gputui.model.stacks import Dumps, Profile
-from gputui.model.wire.lines import Decoder, Message
+from gputui.model.wire.lines import Decoder
 from gputui.recording.index import Index
 from gputui.recording.reader import Reader
 from gputui.system.errors import Failure
@@ -23,17 +24,80 @@ if TYPE_CHECKING:
 
 MOST_TRIED = 200
 AROUND = 70.0  # seconds: a little over the time between stack samples
+NEEDS_LIVE = "This is a recording: that needs the live process."
 
 
-def _nearest(reader: Reader, index: Index, kind: str, at: float) -> Iterator[Message]:
-    for mark in index.nearest(kind, at)[:MOST_TRIED]:
-        if message := reader.message_at(mark.position):
-            yield message
+@dataclass(frozen=True)
+class Replay:
+    """A recording, and the moment that is being shown."""
+
+    reader: Reader
+    index: Index
+    at: float
+
+    @property
+    def now(self) -> float:
+        """By the recorded clock, which may have jumped."""
+        return self.at - self.index.parts[self.index.part_at(self.at)].shift
+
+    def nearest(self, request: Request[Answer], any_host: bool = False) -> Iterator[Answer]:
+        """The recorded answers to this kind of request, nearest first."""
+        for mark in self.index.nearest(request.recorded_as or "", self.at)[:MOST_TRIED]:
+            message: Any = self.reader.message_at(mark.position)
+            if message and (any_host or message.host == request.host):
+                yield message
+
+
+@singledispatch
+def answer(_request: Request[Any], _replay: Replay) -> Any:
+    raise Failure(NEEDS_LIVE)
+
+
+@answer.register
+def _read_gpu(request: requests.ReadGpu, replay: Replay) -> GpuDetails:
+    of_gpu = (details for details in replay.nearest(request) if details.gpu == request.gpu)
+    return next(of_gpu, GpuDetails(request.host, replay.at, request.gpu))
+
+
+@answer.register
+def _dump_stacks(request: requests.DumpStacks, replay: Replay) -> Dumps:
+    pids = {target.pid for target in request.targets}
+    for found in replay.nearest(request):  # a stall's Event is among them
+        if not pids:
+            return Dumps(request.host, found.time, found.dumps)
+        if dumps := tuple(replace(dump, worker_of=None) for dump in found.dumps if dump.pid in pids):
+            return Dumps(request.host, found.time, dumps)
+    raise Failure("The recording has no stack of this process." if pids else "The recording has no stacks.")
+
+
+@answer.register
+def _sample_stacks(request: requests.SampleStacks, replay: Replay) -> Profile:
+    for profile in replay.nearest(request):
+        if profile.pid == request.target.pid:
+            threads = (thread for thread in profile.threads if request.workers or not thread.worker)
+            return replace(profile, threads=tuple(threads))
+    raise Failure("The recording has no profile of this process. Press d for its nearest stack.")
+
+
+@answer.register
+def _read_capture(request: requests.ReadCapture, replay: Replay) -> CaptureSummary:
+    if capture := next(replay.nearest(request, any_host=True), None):
+        return capture
+    if replay.index.nearest("capture", replay.at):
+        raise Failure("The recording's capture is damaged, and cannot be shown.")
+    raise Failure(NEEDS_LIVE)
+
+
+def _count_scalar_lines(index: Index) -> int:
+    if count := sum(mark.type == "scalars" for mark in index.marks):
+        return count
+    raise Failure("The recording has no scalars. Record with --logdir DIR to keep them.")
 
 
 @lru_cache(1)
-def _store(reader: Reader, index: Index, _count: int) -> "Store":
-    from gputui.scalars.store import Store
+def _scalar_store(reader: Reader, index: Index, _lines: int) -> "Store":
+    """`_lines` makes it read again when the recording has grown."""
+    from gputui.scalars.store import Store  # NumPy: 100 ms and 15 MiB
 
     store, first = Store(), next(mark for mark in index.marks if mark.type == "scalars")
     for _, line in reader.lines(first.position):
@@ -43,16 +107,32 @@ def _store(reader: Reader, index: Index, _count: int) -> "Store":
     return store
 
 
-def _findings(reader: Reader, index: Index, at: float) -> list[Finding]:
-    from gputui.diagnose.recorded import RecordingDiagnosis
+@answer.register
+def _find_logdirs(_request: requests.FindLogdirs, replay: Replay) -> Logdirs:
+    _count_scalar_lines(replay.index)
+    return Logdirs("recorded")
 
-    now, diagnosis = at - index.parts[index.part_at(at)].shift, RecordingDiagnosis()
+
+@answer.register
+def _read_scalars(request: requests.ReadScalars, replay: Replay) -> Scalars:
+    from gputui.scalars.views import look  # NumPy
+
+    store = _scalar_store(replay.reader, replay.index, _count_scalar_lines(replay.index))
+    until = math.inf if replay.at >= replay.index.end else replay.now
+    return replace(look(store, request.folder, request.view, until), time=replay.now)
+
+
+@answer.register
+def _read_findings(_request: requests.ReadFindings, replay: Replay) -> list[Finding]:
+    reader, index, at = replay.reader, replay.index, replay.at
+    now, diagnosis = replay.now, RecordingDiagnosis()
     # A long stall is stored ever more seldom, so the reading goes on to the next one.
     stalls = [
         when for when, event in index.events if event.kind == "stall" and when - (event.seconds or 0) <= at + AROUND
     ]
     nearest = min(stalls, key=lambda when: abs(when - at), default=at)
-    for middle in sorted({at, nearest}) if abs(nearest - at) > AROUND else [at]:
+    middles = sorted({at, nearest}) if abs(nearest - at) > AROUND else [at]
+    for middle in middles:
         part = index.parts[index.part_at(middle - AROUND)]
         for message in reader.messages(part.position):
             if isinstance(message, Frame) and not part.start - 5 <= message.time + part.shift <= middle + AROUND:
@@ -64,45 +144,3 @@ def _findings(reader: Reader, index: Index, at: float) -> list[Finding]:
 
     near = [finding for finding in diagnosis.findings() if distance(finding) <= AROUND]
     return [finding for finding in near if distance(finding) <= min(map(distance, near)) + 2]
-
-
-def answer(request: requests.Request[Any], reader: Reader, index: Index, at: float) -> Any:
-    host = request.host
-    match request:
-        case requests.FindLogdirs() | requests.ReadScalars():
-            if not (count := sum(mark.type == "scalars" for mark in index.marks)):
-                raise Failure("The recording has no scalars. Record with --logdir DIR to keep them.")
-            if isinstance(request, requests.FindLogdirs):
-                return Logdirs("recorded")
-            from gputui.scalars.views import look
-
-            now = at - index.parts[index.part_at(at)].shift
-            until = math.inf if at >= index.end else now
-            return replace(look(_store(reader, index, count), request.folder, request.view, until), time=now)
-        case requests.ReadFindings():
-            return _findings(reader, index, at)
-        case requests.ReadCapture():
-            if capture := next(_nearest(reader, index, "capture", at), None):
-                return capture
-            if index.nearest("capture", at):
-                raise Failure("The recording's capture is damaged, and cannot be shown.")
-        case requests.ReadGpu():
-            for found in _nearest(reader, index, "gpu_details", at):
-                if isinstance(found, GpuDetails) and (found.host, found.gpu) == (host, request.gpu):
-                    return found
-            return GpuDetails(host, at, request.gpu)
-        case requests.DumpStacks():
-            pids = {target.pid for target in request.targets}
-            for found in _nearest(reader, index, "dumps", at):
-                if isinstance(found, Dumps | Event) and found.host == host:
-                    if not pids:
-                        return Dumps(host, found.time, found.dumps)
-                    if dumps := tuple(replace(dump, worker_of=None) for dump in found.dumps if dump.pid in pids):
-                        return Dumps(host, found.time, dumps)
-            raise Failure("The recording has no stack of this process." if pids else "The recording has no stacks.")
-        case requests.SampleStacks():
-            for found in _nearest(reader, index, "profile", at):
-                if isinstance(found, Profile) and (found.host, found.pid) == (host, request.target.pid):
-                    return replace(found, threads=tuple(t for t in found.threads if request.workers or not t.worker))
-            raise Failure("The recording has no profile of this process. Press d for its nearest stack.")
-    raise Failure("This is a recording: that needs the live process.")

@@ -10,11 +10,12 @@ from typing import Any
 
 from gputui.model import requests
 from gputui.model.frame import Frame
-from gputui.model.requests import Answer, Request
+from gputui.model.requests import Answer, Reach, Request
 from gputui.model.series import Logdirs
 from gputui.remote import routes
 from gputui.remote.link import CONNECTING, Link
 from gputui.slurm import commands, placement
+from gputui.sources.local import LocalSource
 from gputui.system import background
 from gputui.system.errors import Failure
 
@@ -22,7 +23,6 @@ MOST_NODES = 64  # each costs the login node two processes and three ports
 STAGGER = 0.02
 LONGEST_BATCH = 0.5  # frames are handed on in batches, so that many nodes do not mean many redraws
 SNAPSHOT_DEADLINE = 45.0
-ANSWER_DEADLINE, LOADING_DEADLINE = 60.0, 620.0
 
 
 class RemoteSource:
@@ -55,21 +55,18 @@ class RemoteSource:
         frames = (link.latest() for link in self._links)
         return [replace(frame, error="It gave no answer.") if frame.error == CONNECTING else frame for frame in frames]
 
-    def ask(self, request: Request[Answer]) -> Answer:
-        link = next((link for link in self._links if link.name == request.host), None)
-        if isinstance(request, requests.LaunchCapture):
-            raise Failure("gputui starts no command on another node. Run `gputui nsys -- CMD` there.")
-        if isinstance(request, requests.ReadCluster) or self._is_visible_here(request):
-            from gputui.sources.local import LocalSource
+    def can_answer(self, kind: type[Request[Any]]) -> bool:
+        return kind.reach in (Reach.NODE, Reach.HERE)
 
+    def ask(self, request: Request[Answer]) -> Answer:
+        if request.reach is Reach.LOCAL_NODE:
+            raise Failure("gputui starts no command on another node. Run gputui there to do that.")
+        if request.reach is not Reach.NODE or self._is_visible_here(request):
             return LocalSource().ask(request)
+        link = next((link for link in self._links if link.name == request.host), None)
         if link is None:
             raise Failure(f"{request.host} is not one of the attached nodes.")
-        sent: Any = (
-            replace(request, job=link.job.raw_id) if isinstance(request, requests.DumpStacks) and link.job else request
-        )
-        slow = isinstance(request, requests.TailScalars | requests.ReadCapture)
-        answer: Answer = link.connected().ask(sent, LOADING_DEADLINE if slow else ANSWER_DEADLINE)
+        answer = link.connected().ask(request.within_job(link.job.raw_id) if link.job else request)
         if isinstance(answer, Logdirs) and not _exists(answer.witness):
             self._not_shared |= {(request.host, answer.own), (request.host, answer.nearby)}
         return answer

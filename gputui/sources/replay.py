@@ -5,14 +5,14 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gputui.model.frame import Frame
-from gputui.model.requests import Answer, Request
+from gputui.model.requests import FILES_ARE_LATE, Answer, Request
 from gputui.model.wire.lines import Decoder, Header
 from gputui.recording.index import Index
 from gputui.recording.reader import Reader
-from gputui.sources.recorded_answers import answer
+from gputui.sources.recorded_answers import Replay, answer
 from gputui.system import background
 from gputui.system.errors import Failure
 
@@ -142,9 +142,13 @@ class ReplaySource:
     def snapshots(self) -> list[Frame]:
         return list({frame.host: frame for frame in next(self.batches()).frames}.values())
 
+    def can_answer(self, kind: type[Request[Any]]) -> bool:
+        return kind in answer.registry
+
     def ask(self, request: Request[Answer]) -> Answer:
-        found: Answer = answer(request, self.reader, self.index, self.at)
-        return found
+        replay = Replay(self.reader, self.index, self.at)
+        answering: background.Task[Answer] = background.start(lambda: answer(request, replay))
+        return answering.result(request.time_limit, FILES_ARE_LATE)
 
     def close(self) -> None:
         self._closed = True

@@ -95,7 +95,7 @@ def test_more_requests_than_a_pipe_holds_are_all_answered(environment):
     connection = Connection(Route([*GPUTUI, "agent"], environment()), 1.0)
     listening = background.start(lambda: connection.listen(lambda _frame: None))
     eventually(lambda: connection.hello)
-    ask = partial(connection.ask, FindProcess("x" * 20000, os.getpid()), PATIENCE)
+    ask = partial(connection.ask, FindProcess("x" * 20000, os.getpid()))
     answers = background.gather([ask] * 200, PATIENCE, 200)
     connection.hang_up()
     assert listening.wait(PATIENCE)

@@ -11,7 +11,7 @@ import pytest
 from gputui.stacks import pyspy
 from gputui.system import background
 from gputui.system.errors import Failure
-from tests.standin import GIB
+from tests.standin import GIB, Machine
 from tests.support import GPUTUI, answer, as_user, need
 from tests.terminal import eventually
 
@@ -53,8 +53,8 @@ def test_why_on_32_processes_in_2_gib(gputui, ranks, tmp_path):
     assert max(map(int, (tmp_path / "log.alive").read_text().split())) <= 32
 
 
-def test_the_recorder_takes_stacks_in_1_gib(gputui, job, machine, tmp_path):
-    machine.run_on(0, {job().pid: GIB for _ in range(16)})
+def test_the_recorder_takes_stacks_in_1_gib(gputui, job, libraries, tmp_path):
+    Machine(tmp_path, libraries[580], cards=8).run_on(0, {job().pid: GIB for _ in range(16)})
     arguments = ("--log", "r.jsonl", "--duration", "3", "--interval", "0.2", "--stack-every", "1")
     result = gputui(*arguments, under=limited(f"--as={GIB}"), MALLOC_ARENA_MAX="512")  # as on 64 cores
     assert result.returncode == 0, result.stderr

@@ -2,13 +2,11 @@
 
 import json
 from dataclasses import dataclass
+from typing import Protocol
 
-from gputui.model.captures import CaptureSummary
 from gputui.model.events import Event
 from gputui.model.frame import Frame
-from gputui.model.requests import GpuDetails
-from gputui.model.series import ScalarUpdate
-from gputui.model.stacks import Dumps, Profile
+from gputui.model.requests import KINDS
 from gputui.model.wire import values
 from gputui.model.wire.shrinking import shrink
 from gputui.system.errors import Failure
@@ -29,17 +27,22 @@ class Header:
             raise values.BadValue("the interval is out of range")
 
 
-Message = Header | Frame | GpuDetails | Event | Dumps | Profile | ScalarUpdate | CaptureSummary
+class RecordedAnswer(Protocol):
+    """The answer to a request that has `recorded_as`."""
+
+    @property
+    def host(self) -> str: ...
+    @property
+    def time(self) -> float: ...
+
+
+Message = Header | Frame | Event | RecordedAnswer
 
 TYPES: dict[str, type] = {
     "gputui": Header,
     "frame": Frame,
-    "gpu_details": GpuDetails,
     "event": Event,
-    "dumps": Dumps,
-    "profile": Profile,
-    "scalars": ScalarUpdate,
-    "capture": CaptureSummary,
+    **{kind.recorded_as: kind.answer_type() for kind in KINDS.values() if kind.recorded_as},
 }
 NAMES = {cls: name for name, cls in TYPES.items()}
 
