@@ -13,6 +13,7 @@ from gputui.export.sheets import SHEETS, tensorboard_scalars
 from gputui.model.frame import Frame
 from gputui.model.wire.lines import Header
 from gputui.recording.reader import Reader
+from gputui.scalars import encoding
 from gputui.system import files
 from gputui.system.errors import UsageError
 
@@ -36,8 +37,6 @@ def run(arguments: Namespace) -> int:
 
 def _to_tensorboard(reader: Reader, folder: str) -> None:
     """A run for each host; a step is a sample."""
-    from gputui.scalars import encoding
-
     runs: dict[str, tuple[BinaryIO, int]] = {}
     with ExitStack() as stack:
         for frame in read_through(reader):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gputui.gpu import health
 from gputui.model.events import Event
-from gputui.model.frame import Frame, Gpu
+from gputui.model.frame import Frame, Gpu, Process
 
 LONGEST_COMMAND = 200
 
@@ -16,9 +16,9 @@ def is_gap(seconds: float, interval: float) -> bool:
 def gap(before: float, frame: Frame, interval: float) -> Iterator[Event]:
     seconds = round(frame.time - before, 3)
     if is_gap(seconds, interval):
-        text = (
-            f"The clock went back by {-seconds:.0f} s" if seconds < 0 else f"Nothing was recorded for {seconds:.0f} s"
-        )
+        text = f"Nothing was recorded for {seconds:.0f} s"
+        if seconds < 0:
+            text = f"The clock went back by {-seconds:.0f} s"
         yield Event(frame.host, frame.time, "gap", text, seconds=seconds)
 
 
@@ -32,13 +32,21 @@ def changes(before: Frame | None, frame: Frame, interval: float) -> Iterator[Eve
         for kind, text in _of_card((before and before.gpu(gpu.index)) or Gpu(gpu.index), gpu):
             yield Event(frame.host, frame.time, kind, f"GPU {gpu.index} {text}", gpu=gpu.index)
     if before and before.gpus and frame.gpus:
-        old, new = ({p.identity: p for p in each.processes if p.on_a_gpu} for each in (before, frame))
-        for kind, verb, have, lack in (("start", "started on", new, old), ("exit", "left", old, new)):
-            for identity in sorted(have.keys() - lack.keys(), key=lambda identity: identity[0]):
-                process = have[identity]
-                cards = ", ".join(str(use.gpu) for use in process.gpus) or "?"
-                text = f"PID {process.pid} {verb} GPU {cards}  {(process.command or '')[:LONGEST_COMMAND]}"
-                yield Event(frame.host, frame.time, kind, text.rstrip(), pid=process.pid)
+        yield from (_of_process(frame, "start", "started on", process) for process in _only_in(frame, before))
+        yield from (_of_process(frame, "exit", "left", process) for process in _only_in(before, frame))
+
+
+def _only_in(frame: Frame, other: Frame) -> list[Process]:
+    """The GPU processes that the other frame lacks."""
+    in_other = {process.identity for process in other.processes if process.on_a_gpu}
+    found = [process for process in frame.processes if process.on_a_gpu and process.identity not in in_other]
+    return sorted(found, key=lambda process: process.pid)
+
+
+def _of_process(frame: Frame, kind: str, verb: str, process: Process) -> Event:
+    cards = ", ".join(str(use.gpu) for use in process.gpus) or "?"
+    text = f"PID {process.pid} {verb} GPU {cards}  {(process.command or '')[:LONGEST_COMMAND]}"
+    return Event(frame.host, frame.time, kind, text.rstrip(), pid=process.pid)
 
 
 def _of_card(before: Gpu, gpu: Gpu) -> Iterator[tuple[str, str]]:

@@ -38,7 +38,7 @@ class Piece(NamedTuple):
     whole: bool = True
 
 
-def sealed(line: bytes) -> bytes:
+def with_checksum(line: bytes) -> bytes:
     """With a checksum, by which the good lines of a damaged member are known."""
     body = line[:-2]
     return b'%s,"crc":%d}\n' % (body, zlib.crc32(body))

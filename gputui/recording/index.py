@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gputui.model.events import Event
-from gputui.model.wire.lines import NAMES, Decoder, Header
+from gputui.model.wire.lines import NAMES, Decoder, Header, Message
 from gputui.recording.container import Position
 from gputui.recording.reader import Reader
 
@@ -46,32 +46,34 @@ class Index:
         for position, line in self._reader.lines(self._last or Position()):
             if self._last and position <= self._last:
                 continue
-            found = _START.match(line) if line.endswith(b"}") else None
-            kind, time = (found[1].decode(), float(found[2])) if found else ("", 0.0)
-            if kind in ("", "event"):
-                message = self._reader.decode(Decoder(), line)
-                if message is None:
-                    continue
-                if isinstance(message, Header):
-                    self._header, self._last = position, position
-                    continue
-                kind, time = NAMES[type(message)], message.time
-                if isinstance(message, Event):
-                    self.events.append((time + self._shift, replace(message, dumps=())))
-                    kind = "dumps" if message.dumps else ""
+            start = _START.match(line) if line.endswith(b"}") else None
+            if start and start[1] != b"event":
+                self._add(start[1].decode(), float(start[2]), position)
+            elif message := self._reader.decode(Decoder(), line):
+                self._add_decoded(message, position)
+            else:
+                continue  # it may be a line that is still being written
             self._last = position
-            if kind == "frame":
-                self._add_frame(time)
-            elif kind:
-                self.marks.append(Mark(time + self._shift, kind, position))
 
-    def _add_frame(self, time: float) -> None:
+    def _add_decoded(self, message: Message, position: Position) -> None:
+        if isinstance(message, Header):
+            self._header = position
+        elif isinstance(message, Event):
+            self.events.append((message.time + self._shift, replace(message, dumps=())))
+            if message.dumps:
+                self._add("dumps", message.time, position)
+        else:
+            self._add(NAMES[type(message)], message.time, position)
+
+    def _add(self, kind: str, time: float, position: Position) -> None:
+        if kind != "frame":
+            self.marks.append(Mark(time + self._shift, kind, position))
+            return
         if not self.parts or self.parts[-1].position != self._header:
             if self.parts and time + self._shift < self.end - BACKWARDS:
                 self._shift = self.end + self._reader.interval - time
-            self.parts.append(
-                Part(max(time + self._shift, self.parts[-1].start if self.parts else 0), self._shift, self._header)
-            )
+            earliest = self.parts[-1].start if self.parts else 0
+            self.parts.append(Part(max(time + self._shift, earliest), self._shift, self._header))
         self.end = max(self.end, time + self._shift)
 
     def part_at(self, at: float) -> int:

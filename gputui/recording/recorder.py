@@ -5,31 +5,29 @@ import re
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from gputui.model.frame import Frame
+from gputui.model.source import Source
 from gputui.model.wire.lines import Message
 from gputui.recording import changes
 from gputui.recording.flight import FlightOptions, FlightRecorder
-from gputui.recording.scalar_tap import ScalarTap
+from gputui.recording.scalar_copier import ScalarCopier
 from gputui.recording.writer import Writer
 from gputui.system import background, files
 from gputui.system.errors import Failure
-
-if TYPE_CHECKING:
-    from gputui.model.source import Source
 
 HUNG_AFTER = 10.0
 
 
 def default_name(host: str, job: str | None = None) -> str:
     job = job or os.environ.get("SLURM_JOB_ID")
-    return re.sub(r"[^\w.-]", "_", f"gputui-{host}-{files.stamp()}{f'-job{job}' if job else ''}.jsonl.gz")
+    suffix = f"-job{job}" if job else ""
+    return re.sub(r"[^\w.-]", "_", f"gputui-{host}-{files.stamp()}{suffix}.jsonl.gz")
 
 
 class Recorder:
-    def __init__(self, source: "Source", path: str, options: FlightOptions, report: Callable[[str], None]) -> None:
-        """Raises Failure if the file cannot be had. Later troubles go to `report`, from any thread."""
+    def __init__(self, source: Source, path: str, options: FlightOptions, report: Callable[[str], None]) -> None:
+        """Raises Failure if the file cannot be had. Later failures go to `report`, from any thread."""
         self.failed = False
         self._source, self._options, self._report = source, options, report
         self._hung = f"The file system of {path} is not responding."
@@ -45,9 +43,9 @@ class Recorder:
             raise
         self._earlier = dict(self._writer.last_times)
         self._waiting: deque[background.Task[None]] = deque()
-        self._trouble: str | None = None
+        self._last_failure: str | None = None
         self._closed = False
-        self._tap: ScalarTap | None = None
+        self._scalars: ScalarCopier | None = None
         self._previous: dict[str, Frame] = {}
         self._flights: dict[str, FlightRecorder] = {}
 
@@ -65,15 +63,15 @@ class Recorder:
         for event in changes.changes(self._previous.get(host), frame, interval):
             self.store(event)
         self._previous[host] = frame
-        if self._options.logdir and not self._tap:
-            self._tap = ScalarTap(self._source, host, self._options.logdir, self.store, self._report)
+        if self._options.logdir and not self._scalars:
+            self._scalars = ScalarCopier(self._source, host, self._options.logdir, self.store, self._report)
         if host not in self._flights:
             self._flights[host] = FlightRecorder(self._source, self._options, self.store)
         self._flights[host].add(frame)
         while self._waiting and self._waiting[0].wait():
             self._waiting.popleft().result()
         if self._disk_hangs():
-            self._complain(self._hung)
+            self._report_failure(self._hung)
 
     def store(self, message: Message) -> None:
         if not self._closed and not self._disk_hangs():
@@ -87,19 +85,19 @@ class Recorder:
         try:
             self._writer.write(message)
         except Failure as failure:
-            self._complain(str(failure))
+            self._report_failure(str(failure))
 
-    def _complain(self, trouble: str) -> None:
-        if trouble != self._trouble:
-            self._report(f"{trouble} Samples are lost until that is mended ({time.strftime('%H:%M:%S')}).")
-        self._trouble, self.failed = trouble, True
+    def _report_failure(self, cause: str) -> None:
+        if cause != self._last_failure:
+            self._report(f"{cause} Samples are lost until that is mended ({time.strftime('%H:%M:%S')}).")
+        self._last_failure, self.failed = cause, True
 
     def close(self) -> None:
-        if self._tap:
-            self._tap.close()
+        if self._scalars:
+            self._scalars.close()
         self._closed = True
         try:
             self._disk.submit(self._writer.close).result(HUNG_AFTER / 2, self._hung)
         except Failure as failure:
-            self._complain(str(failure))
+            self._report_failure(str(failure))
         self._disk.close()

@@ -17,7 +17,7 @@ from gputui.model.frame import Frame
 from gputui.model.wire.lines import LONGEST_LINE, VERSION, Encoder, Header, Message
 from gputui.recording import container
 from gputui.recording.changes import is_gap
-from gputui.recording.container import GZIP_HEADER, LARGEST_PART, Position, sealed
+from gputui.recording.container import GZIP_HEADER, LARGEST_PART, Position, with_checksum
 from gputui.recording.reader import Reader
 from gputui.system import files
 from gputui.system.errors import Failure
@@ -42,7 +42,7 @@ class Writer:
         self._end = 0  # of what is final. A provisional ending follows it, which the next write replaces
         self._ending = b""
         self._parts = 0
-        self._room = 0  # frames left in this part
+        self._frames_left = 0  # in this part
         self._deflater = zlib.compressobj()
         self._checksum = self._size = 0
         with files.writing(self.path):
@@ -52,13 +52,13 @@ class Writer:
             try:
                 self._regular = not to_output and stat.S_ISREG(os.fstat(self._descriptor).st_mode)
                 if self._regular:
-                    self._take_over()
+                    self._prepare_to_append()
                 self._begin_part()
             except BaseException:
                 os.close(self._descriptor)
                 raise
 
-    def _take_over(self) -> None:
+    def _prepare_to_append(self) -> None:
         deadline = time.monotonic() + LOCK_WAIT
         while not _lock(self._descriptor):
             if time.monotonic() > deadline:
@@ -73,7 +73,7 @@ class Writer:
                 raise Failure(f"{failure} It is kept; choose another name.") from None
             with open(self._descriptor, "r+b", closefd=False) as file:
                 self._zipped = reader.zipped
-                tail = _mend_gzip(file) if self._zipped else _mend_plain(file)
+                tail = _repair_gzip(file) if self._zipped else _repair_plain(file)
                 self._end = file.seek(0, 2)
             self.last_times = {found.host: found.time for found in reader.messages(tail) if isinstance(found, Frame)}
         with suppress(PermissionError):
@@ -82,20 +82,22 @@ class Writer:
     def write(self, message: Message) -> None:
         """After a Failure the file is as it was, and the next write may succeed."""
         with files.writing(self.path):
-            if self._regular and (fate := self._fate()):
-                self._start_again(fate)
-            if isinstance(message, Frame):
-                jumped = is_gap(message.time - self.last_times.get(message.host, message.time), self._interval)
-                self._room = 0 if jumped else self._room
-            if self._room <= 0 or self._size > LARGEST_PART:
+            if self._regular and (change := self._outside_change()):
+                self._start_again(change)
+            if self._frames_left <= 0 or self._size > LARGEST_PART or self._follows_a_gap(message):
                 self._begin_part()
             for line in self._encoder.encode(message).splitlines(keepends=True):
-                self._append(sealed(line))
+                self._append(with_checksum(line))
             if isinstance(message, Frame):
                 self.last_times[message.host] = message.time
-                self._room -= 1
+                self._frames_left -= 1
 
-    def _fate(self) -> str | None:
+    def _follows_a_gap(self, message: Message) -> bool:
+        if not isinstance(message, Frame) or message.host not in self.last_times:
+            return False
+        return is_gap(message.time - self.last_times[message.host], self._interval)
+
+    def _outside_change(self) -> str | None:
         """What something else has done to the file. One that is only moved is still written to."""
         try:
             found = os.fstat(self._descriptor)
@@ -109,19 +111,19 @@ class Writer:
             return None
         return "changed" if found.st_size else "emptied"
 
-    def _start_again(self, fate: str) -> None:
+    def _start_again(self, change: str) -> None:
         old_path = self.path
-        if fate != "emptied":
+        if change != "emptied":
             old_descriptor = self._descriptor
             try:
                 self.path, self._descriptor = _create_unused(self._first_path)
             except OSError as error:
-                raise Failure(f"{old_path} was {fate}, and no new file can be made: {error.strerror}.") from None
+                raise Failure(f"{old_path} was {change}, and no new file can be made: {error.strerror}.") from None
             _lock(self._descriptor)
             with suppress(OSError):
                 os.close(old_descriptor)
-        self._end, self._ending, self._parts, self._room = 0, b"", 0, 0
-        self._tell(f"{old_path} was {fate} by something else. The recording goes on in a new file, {self.path}.")
+        self._end, self._ending, self._parts, self._frames_left = 0, b"", 0, 0
+        self._tell(f"{old_path} was {change} by something else. The recording goes on in a new file, {self.path}.")
 
     def _begin_part(self) -> None:
         if not self._regular:
@@ -129,10 +131,10 @@ class Writer:
         self._end, self._ending = self._end + len(self._ending), b""
         self._deflater = zlib.compressobj(6, wbits=-15)
         self._checksum = self._size = 0
-        self._append(sealed(self._encoder.encode(Header(VERSION, self._interval))), GZIP_HEADER)
+        self._append(with_checksum(self._encoder.encode(Header(VERSION, self._interval))), GZIP_HEADER)
         # The first parts are short, so that damage to a short recording does not take it all.
         self._parts += 1
-        self._room = min(2 * self._parts, FRAMES_A_PART) * max(len(self.last_times), 1)
+        self._frames_left = min(2 * self._parts, FRAMES_A_PART) * max(len(self.last_times), 1)
 
     def _append(self, line: bytes, opening: bytes = b"") -> None:
         data, ending = line, b""
@@ -147,7 +149,7 @@ class Writer:
             else:
                 files.write_all(self._descriptor, data)
         except OSError:
-            self._room = 0
+            self._frames_left = 0
             if self._regular:
                 os.ftruncate(self._descriptor, self._end + len(self._ending))
                 _write_at(self._descriptor, self._ending, self._end)
@@ -158,8 +160,8 @@ class Writer:
         with files.writing(self.path):
             if not self._regular:
                 files.write_all(self._descriptor, self._ending)
-            elif fate := self._fate():
-                self._tell(f"{self.path} was {fate} by something else.")
+            elif change := self._outside_change():
+                self._tell(f"{self.path} was {change} by something else.")
             os.close(self._descriptor)
 
 
@@ -199,22 +201,23 @@ def _write_at(descriptor: int, data: bytes, offset: int) -> None:
         data, offset = data[written:], offset + written
 
 
-def _mend_gzip(file: BinaryIO) -> Position:
+def _repair_gzip(file: BinaryIO) -> Position:
     """Makes a torn last member whole. Returns a place near the end from which to read."""
     size = file.seek(0, 2)
     starts, last = [0], None
-    for piece in container.members(file, container.next_member(file, max(size - TAIL, 0)) or 0, lambda _: None):
-        again, last = last is not None and last.member == piece.member, piece
-        starts.append(piece.member)
-    if last and not last.whole and not again:
+    for last in container.members(file, container.next_member(file, max(size - TAIL, 0)) or 0, lambda _: None):
+        starts.append(last.member)
+    # A member that came in several pieces is too large to be written again.
+    if last and not last.whole and starts[1:].count(last.member) == 1:
         deflater = zlib.compressobj(wbits=container.GZIP)
         file.seek(last.member)
         file.write(deflater.compress(last.data) + deflater.flush())
         file.truncate()
-    return Position(starts[-3:][0])
+    return Position(min(starts[-3:]))
 
 
-def _mend_plain(file: BinaryIO) -> Position:
+def _repair_plain(file: BinaryIO) -> Position:
+    """Ends or removes a torn last line. Returns the place of the header before the last frame."""
     start = file.seek(max(file.seek(0, 2) - LONGEST_LINE, 0))
     tail = file.read()
     if tail.endswith(b"}") and tail[tail.rfind(b"\n") + 1 :].count(b',"crc":'):
@@ -222,4 +225,5 @@ def _mend_plain(file: BinaryIO) -> Position:
     else:
         file.truncate(start + tail.rfind(b"\n") + 1)
     file.flush()
-    return Position(0, start + max(tail.rfind(b'{"type":"gputui"', 0, max(tail.rfind(b'{"type":"frame"'), 0)), 0))
+    last_frame = max(tail.rfind(b'{"type":"frame"'), 0)
+    return Position(0, start + max(tail.rfind(b'{"type":"gputui"', 0, last_frame), 0))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from gputui.model.frame import Frame
 from gputui.model.requests import FILES_ARE_LATE, Answer, Request
 from gputui.model.wire.lines import Decoder, Header
+from gputui.recording.container import Position
 from gputui.recording.index import Index
 from gputui.recording.reader import Reader
 from gputui.sources.recorded_answers import Replay, answer
@@ -17,7 +18,8 @@ from gputui.system import background
 from gputui.system.errors import Failure
 
 LEAD_IN = 240  # ticks that are read before the point sought, for the charts
-LEAD_IN_PARTS = 9
+LEAD_IN_PARTS, LEAD_IN_BYTES = 9, 2 * 2**20
+SHORT_PARTS = 20  # a recording starts with short parts, so the lead-in may take all of these
 SHORTEST_WAIT = 0.1
 LONGEST_WAIT = 2.0  # for a gap in the recording
 FOLLOW_EVERY = 0.5
@@ -26,6 +28,10 @@ FOLLOW_EVERY = 0.5
 class Batch(NamedTuple):
     frames: list[Frame]
     afresh: bool  # they do not follow on from the batch before
+
+
+def _bytes_between(first: Position, second: Position) -> int:
+    return max(second.member - first.member, second.skip - first.skip)
 
 
 class ReplaySource:
@@ -84,7 +90,8 @@ class ReplaySource:
             decoder = Decoder()
             for at, line in self.reader.lines(position):
                 message = self.reader.decode(decoder, line)
-                position = at if isinstance(message, Header) else position
+                if isinstance(message, Header):
+                    position = at
                 while part + 1 < len(self.index.parts) and self.index.parts[part + 1].position <= position:
                     part += 1
                 if isinstance(message, Frame) and (last is None or at > last):
@@ -97,11 +104,9 @@ class ReplaySource:
     def _lead_in_part(self, at: float) -> int:
         """Parts of many hosts are large, so those get a shorter lead-in."""
         parts, target = self.index.parts, self.index.part_at(at)
-        first = max(self.index.part_at(at - LEAD_IN * self.interval), target - (LEAD_IN_PARTS if target > 20 else 20))
-        while (
-            first < target
-            and max(a - b for a, b in zip(parts[target].position, parts[first].position, strict=True)) > 2**21
-        ):
+        most_parts = target if target <= SHORT_PARTS else LEAD_IN_PARTS
+        first = max(self.index.part_at(at - LEAD_IN * self.interval), target - most_parts)
+        while first < target and _bytes_between(parts[first].position, parts[target].position) > LEAD_IN_BYTES:
             first += 1
         return first
 

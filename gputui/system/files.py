@@ -69,15 +69,16 @@ def replace(path: str, text: str) -> None:
         with writing(output_name(path)):
             write_all(1, text.encode())
         return
-    special = os.path.exists(path) and not os.path.isfile(path)  # such as /dev/stdout
-    draft = path if special else f"{os.path.realpath(path)}.{os.getpid()}.part"
+    if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/stdout
+        with writing(path), open(path, "w", encoding="utf-8") as file:
+            file.write(text)
+        return
+    draft = f"{os.path.realpath(path)}.{os.getpid()}.part"
     with writing(path):
         try:
             with open(draft, "w", encoding="utf-8", opener=open_private) as file:
                 file.write(text)
-            if not special:
-                os.replace(draft, os.path.realpath(path))
+            os.replace(draft, os.path.realpath(path))
         finally:
             with suppress(OSError):
-                if not special:
-                    os.unlink(draft)
+                os.unlink(draft)

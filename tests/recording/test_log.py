@@ -160,6 +160,12 @@ def test_a_dash_is_standard_output_for_other_commands_too(gputui, machine, job, 
     assert not (tmp_path / "-").exists()
 
 
+def test_run_records_to_standard_output_beside_what_the_job_prints(gputui, tmp_path):
+    result = gputui("run", "--log", "-", *FAST, "--", "sh", "-c", "printf 'half a line'; sleep 1; exit 3")
+    assert result.returncode == 3 and "half a line" in result.stdout and not (tmp_path / "-").exists()
+    assert answer(gputui("report", "-", "--json", input=result.stdout))["samples"] == result.stdout.count('"frame"') > 2
+
+
 def test_recording_to_a_pipe_ends_quietly_with_its_reader(spawn):
     process = spawn(*GPUTUI, "--log", "-", *FAST)
     assert "Recording to standard output" in process.stderr.readline()

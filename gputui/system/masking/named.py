@@ -6,6 +6,7 @@ from bisect import bisect_right
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from gputui.system.masking.expressions import read_expression
 from gputui.system.masking.names import HINT, Secrecy, secrecy
 from gputui.system.masking.quoting import OPENING, Quoted, quoted_at
 from gputui.system.masking.shapes import Span
@@ -51,10 +52,6 @@ _NEXT_COOKIE = re.compile(r"; ?[\w.-]{1,80}=")
 _DEFAULT = re.compile(r"[^()]{0,160}?\bdefault ?= ?")
 _LIST_OF_WORDS = re.compile(r"""[\[{][^\[\]{}"'\n]*[\]}]""")
 
-_CODE = re.compile(rf"(?P<quote>(?={OPENING.pattern}))|(?P<call>[\w.]+[(\[]|[)\]][(\[])|[\w.]+|[\s\S]")
-_KEEPS_ITS_ARGUMENT = re.compile(r"(?i:secret\w*|str|bytes|b64decode|auth|credentials?)\($")
-_ANOTHER_STRING = re.compile(rf",[ ]?(?={OPENING.pattern})")
-_GOES_ON = re.compile(r" ?\+| or | if ")
 _SPECIAL_TOKEN = re.compile(r"<[^<>]{1,40}>|\[[A-Z_]{1,20}\]|\{[A-Za-z_.]{0,40}\}|\W{0,3}|\\n")
 _IDENTIFIERS = re.compile(r"\{[\w.]{1,80}\}|\b[A-Z]{1,20}(?:_[A-Z]{1,20}){1,8}\b")
 _RANDOM = re.compile(r"\d|[A-Za-z]{16}|[A-Za-z][A-Z]")
@@ -171,48 +168,29 @@ class NamedValues:
 
     def _expression(self, name: Name, at: int) -> None:
         """Masks the strings in an expression, but for those that only name what it looks up."""
+        first, in_code = self._quoted(at), self._in_code(at)
+        if first:
+            self._masked_to = first.end
         if at < self._expression_read_to:
-            if string := self._quoted(at):
-                self._mask_string(name, string)
-                self._masked_to = string.end
+            if first:
+                self._mask_string(name, first)
             return
-        text, start = self._text, at
-        looks_up: list[bool] = []  # for each open bracket
-        if self._in_code(at):
+        if in_code:
             self._unquoted_in_code(name, at)
         around = self._string_around(at)
-        while token := _CODE.match(text, at, around[1] - 1 if around else len(text)):
-            at = token.end()
-            if token["quote"] is not None and (string := self._quoted(at)):
-                if not (looks_up and text.startswith(":", string.after)):
-                    self._mask_string(name, string, only_if_random=any(looks_up))
-                if token.start() == start:
-                    self._masked_to = string.end
-                at = string.after
-                if not (looks_up or self._in_code(start) or _GOES_ON.match(text, at) or self._is_tuple(name, at)):
-                    self._rest_of_word(at)
-                    break
-            elif token["call"]:
-                if token[0][0] in ")]" and not looks_up:
-                    break
-                if token[0][0] in ")]":
-                    looks_up.pop()
-                looks_up.append(not _KEEPS_ITS_ARGUMENT.search(token[0][-24:]))
-            elif token[0] in "([{":
-                looks_up.append(False)
-            elif looks_up and token[0] in ")]}":
-                looks_up.pop()
-            elif looks_up and token[0] == ",":
-                looks_up[-1] = looks_up[-1] and not name.likely  # what follows the name is a default
-            elif self._is_tuple(name, token.start()):
-                continue
-            elif token[0] == "#" or (not looks_up and token[0] in ")]},;:=\n"):
-                break
-        self._expression_read_to = at
-
-    def _is_tuple(self, name: Name, at: int) -> bool:
-        """As in `user, password = "a", "b"`."""
-        return name.separator == "equals" and name.spaced and bool(_ANOTHER_STRING.match(self._text, at))
+        strings, self._expression_read_to = read_expression(
+            self._text,
+            at,
+            around[1] - 1 if around else len(self._text),
+            is_source=self._is_source,
+            in_code=in_code,
+            may_be_tuple=name.separator == "equals" and name.spaced,
+            has_defaults=name.likely,
+        )
+        for string in strings:
+            self._mask_string(name, string.quoted, only_if_random=string.is_lookup)
+        if first and not in_code:
+            self._rest_of_word(first.after)
 
     def _rest_of_word(self, at: int) -> None:
         """A shell joins "a"b into one value."""

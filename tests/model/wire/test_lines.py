@@ -1,6 +1,8 @@
+import gzip
 import json
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -49,6 +51,34 @@ def test_a_wrong_value_anywhere_is_refused_or_harmless(data, junk):
     part[key] = junk
     with suppress(BadLine):
         assert isinstance(Decoder().decode(json.dumps(raw).encode()), Frame | None)
+
+
+@pytest.mark.parametrize("number", [b"1" + b"0" * 400, b"1e300", b"NaN", b"-Infinity"])
+def test_a_number_that_would_overflow_is_refused(number):
+    with pytest.raises(BadLine):
+        Decoder().decode(b'{"type":"frame","host":"a","time":1,"cpu":%s}' % number)
+
+
+def test_text_that_is_not_utf_8_and_whole_numbers_come_back_as_they_were():
+    frame = frames.frame(processes=[frames.process(7, user="caf\udce9", cpu=98)])
+    assert repr(Decoder().decode(Encoder().encode(frame))) == repr(frame)
+
+
+def test_names_outlive_the_loss_of_the_first_frame_after_a_header():
+    encoder, decoder = Encoder(), Decoder()
+    first, header, lost, last = map(encoder.encode, (frames.sick(0), Header(1, 1.0), frames.sick(1), frames.sick(2)))
+    decoder.decode(first)
+    decoder.decode(header)
+    with pytest.raises(BadLine):
+        decoder.decode(lost[:-9])
+    assert decoder.decode(last) == frames.sick(2)
+
+
+def test_a_released_recording_is_written_again_as_it_was():
+    encoder, decoder = Encoder(), Decoder()
+    for line in gzip.decompress((Path(__file__).parents[2] / "samples/version-1.jsonl.gz").read_bytes()).splitlines():
+        written = json.loads(encoder.encode(decoder.decode(line)))
+        assert written == {key: value for key, value in json.loads(line).items() if key != "crc"}
 
 
 def test_unknown_types_and_keys_are_skipped_and_a_newer_version_is_refused():

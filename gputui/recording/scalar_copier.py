@@ -3,23 +3,20 @@
 import os
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from gputui.model.requests import TailScalars
+from gputui.model.source import Source
 from gputui.model.wire.lines import Message
 from gputui.system import background
 from gputui.system.errors import Failure
-
-if TYPE_CHECKING:
-    from gputui.model.source import Source
 
 POLL = 2.0
 LAST_WAIT = 3.0
 
 
-class ScalarTap:
+class ScalarCopier:
     def __init__(
-        self, source: "Source", host: str, folder: str, store: Callable[[Message], None], report: Callable[[str], None]
+        self, source: Source, host: str, folder: str, store: Callable[[Message], None], report: Callable[[str], None]
     ) -> None:
         self._source, self._store, self._report = source, store, report
         self._request = TailScalars(host, folder, os.urandom(8).hex())
@@ -35,10 +32,11 @@ class ScalarTap:
                     self._store(update)
             except Failure as failure:
                 if str(failure) != told:
-                    self._report(told := str(failure))
+                    told = str(failure)
+                    self._report(told)
             self._closing.wait(POLL)
 
     def close(self) -> None:
-        """After a last look, since writers flush as they end."""
+        """After one last read, since writers flush as they end."""
         self._closing.set()
         self._task.wait(LAST_WAIT)
