@@ -30,23 +30,23 @@ QUEUE_DEADLINE = 2.0  # short, since pings and the end of the input wait behind 
 BUSY = f"The agent is busy with {MOST_AT_ONCE} other requests. Try again."
 
 
-def _leave(*_: object) -> NoReturn:
+def _exit(*_: object) -> NoReturn:
     os._exit(0)
 
 
 class Agent:
     def __init__(self, source: LocalSource) -> None:
         self._source = source
-        self._turn = threading.Lock()
-        self._room = threading.Semaphore(MOST_AT_ONCE)
+        self._write_lock = threading.Lock()
+        self._slots = threading.Semaphore(MOST_AT_ONCE)
 
     def _send(self, line: bytes) -> None:
         try:
-            with self._turn:
+            with self._write_lock:
                 while line:
                     line = line[os.write(1, line) :]
         except OSError:
-            _leave()
+            _exit()
 
     def stream(self) -> None:
         source, encoder = self._source, Encoder()
@@ -61,17 +61,19 @@ class Agent:
                 self._send(encoder.encode(frame))
         except Exception as bug:
             os.write(2, f"The agent failed: {bug if isinstance(bug, Failure) else repr(bug)}\n".encode())
-        _leave()
+        _exit()
 
     def serve(self) -> None:
         """Once pings have begun, their end means that the link is dead."""
-        held, patience = b"", None
-        while select.select([0], [], [], patience)[0] and (data := os.read(0, 65536)) and len(held) < LONGEST_REQUEST:
-            *lines, held = (held + data).split(b"\n")
+        unfinished, timeout = b"", None
+        while len(unfinished) < LONGEST_REQUEST and select.select([0], [], [], timeout)[0]:
+            if not (data := os.read(0, 65536)):
+                return
+            *lines, unfinished = (unfinished + data).split(b"\n")
             refuse_at = time.monotonic() + QUEUE_DEADLINE
             for line in lines:
                 if line == protocol.PING.strip():
-                    patience = protocol.PING_DEADLINE
+                    timeout = protocol.PING_DEADLINE
                 elif line.strip():
                     self._accept(line, refuse_at)
 
@@ -83,10 +85,10 @@ class Agent:
             if raw["request"] not in protocol.ALLOWED:
                 raise Failure(protocol.UNKNOWN_REQUEST)
             request = values.load(protocol.ALLOWED[raw["request"]], raw["fields"])
-            if not self._room.acquire(timeout=max(refuse_at - time.monotonic(), 0)):
+            if not self._slots.acquire(timeout=max(refuse_at - time.monotonic(), 0)):
                 raise Failure(BUSY)
             if not background.try_start(partial(self._answer, number, request)):
-                self._room.release()
+                self._slots.release()
                 raise Failure(limits.no_thread())
         except Exception as error:
             self._send(_error_reply(number, error))
@@ -97,16 +99,16 @@ class Agent:
         except Exception as error:
             reply = _error_reply(number, error)
         self._send(reply)
-        self._room.release()
+        self._slots.release()
 
 
 def _error_reply(number: int | None, error: Exception) -> bytes:
-    said = str(error) if isinstance(error, Failure) else f"The agent could not do that: {error!r}"
-    return protocol.line("reply", id=number, error=said)
+    message = str(error) if isinstance(error, Failure) else f"The agent could not do that: {error!r}"
+    return protocol.line("reply", id=number, error=message)
 
 
 def run(arguments: Namespace) -> int:
-    signals.handle((signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT), _leave)
+    signals.handle((signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT), _exit)
     for number in (signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGXCPU):  # Slurm signals every step
         signal.signal(number, lambda *_: None)
     agent = Agent(LocalSource(arguments.interval or 1.0, arguments.name))
@@ -114,4 +116,4 @@ def run(arguments: Namespace) -> int:
     try:
         agent.serve()
     finally:
-        _leave()
+        _exit()

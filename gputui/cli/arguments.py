@@ -11,37 +11,62 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = build_parser()
     split = argv.index("--") if "--" in argv else len(argv)
     arguments, unknown = parser.parse_known_args(argv[:split])
-    takes_options = arguments.command == "nsys" or getattr(arguments, "nsys", False)
-    arguments.nsys_options = [word for word in unknown if takes_options and word.startswith("--") and "=" in word]
-    if unknown != arguments.nsys_options:
-        parser.error(f"unrecognized arguments: {' '.join(unknown)}" + f". {PASSED_TO_NSYS[:-1]}" * takes_options)
+    arguments.nsys_options = _nsys_options(parser, arguments, unknown)
     bare = getattr(arguments, "bare_command", None)  # `gputui run python train.py`, whose own `--` is its own
     arguments.job_command = [*bare, *argv[split:]] if bare else list(argv[split + 1 :])
     _check_subject(parser, arguments)
+    once = arguments.once or (arguments.json and not arguments.command)
+    log = arguments.log is not None and arguments.command != "run"
+    _check_modes(parser, arguments, once, log)
+    _check_nodes(parser, arguments)
+    arguments.command = _command(arguments, once, log)
+    return arguments
+
+
+def _nsys_options(parser: Parser, arguments: argparse.Namespace, unknown: list[str]) -> list[str]:
+    """The words that gputui does not know, if nsys may have them."""
+    if not unknown:
+        return []
+    complaint = f"unrecognized arguments: {' '.join(unknown)}"
+    if arguments.command != "nsys" and not getattr(arguments, "nsys", False):
+        parser.error(complaint)
+    if not all(word.startswith("--") and "=" in word for word in unknown):
+        parser.error(f"{complaint}. {PASSED_TO_NSYS.removesuffix('.')}")
+    return unknown
+
+
+def _check_modes(parser: Parser, arguments: argparse.Namespace, once: bool, log: bool) -> None:
     query_flags = (arguments.display, arguments.loop, arguments.loop_ms, arguments.filename)
     if not arguments.query and any(flag is not None for flag in query_flags):
         parser.error("-d, -l and -f go with -q")
-    once = arguments.once or (arguments.json and not arguments.command)
-    log = arguments.log is not None and arguments.command != "run"
     if arguments.duration and not (log or arguments.command):
         parser.error("--duration goes with --log")
-    modes = [
-        name for name, on in (("-q", arguments.query), ("--once", once), ("--log", log), (arguments.command,) * 2) if on
-    ]
+    modes = [flag for flag, given in (("-q", arguments.query), ("--once", once), ("--log", log)) if given]
+    if arguments.command:
+        modes.append(arguments.command)
     if len(modes) > 1:
         parser.error(f"{modes[0]} and {modes[1]} cannot be combined")
     if arguments.demo and (arguments.query or log or arguments.command):
         parser.error(f"--demo and {modes[0]} cannot be combined")
+
+
+def _check_nodes(parser: Parser, arguments: argparse.Namespace) -> None:
     if arguments.via and (arguments.job or arguments.hosts):
         parser.error("--via cannot be combined with --job or --host")
     local_only = arguments.demo or arguments.query or arguments.command not in (None, "dump", "why")
     if local_only and (arguments.job or arguments.hosts or arguments.via):
         parser.error("--job, --host and --via go with the screen, --once, --log, dump and why")
+
+
+def _command(arguments: argparse.Namespace, once: bool, log: bool) -> str:
+    """The name of the module that runs it."""
     if log:
-        arguments.command = "log"
-    elif not arguments.command:
-        arguments.command = "query" if arguments.query else "once" if once or not has_terminal() else "screen"
-    return arguments
+        return "log"
+    if arguments.command:
+        return str(arguments.command)
+    if arguments.query:
+        return "query"
+    return "once" if once or not has_terminal() else "screen"
 
 
 def _check_subject(parser: Parser, arguments: argparse.Namespace) -> None:

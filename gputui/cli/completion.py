@@ -1,6 +1,6 @@
 """`gputui completion`."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
 import shtab
 
@@ -11,11 +11,16 @@ PATHS = {"FILE": shtab.FILE, "OUT": shtab.FILE, "REPORT": shtab.FILE, "DIR": sht
 
 
 def run(arguments: Namespace) -> int:
-    parsers = [build_parser()]
-    for action in (action for parser in parsers for action in parser._actions):
+    parser = build_parser()
+    _mark_paths(parser)
+    output.write(shtab.complete(parser, arguments.shell) + "\n")
+    return 0
+
+
+def _mark_paths(parser: ArgumentParser) -> None:
+    for action in parser._actions:
         if isinstance(action.choices, dict):
-            parsers += action.choices.values()
+            for command in action.choices.values():
+                _mark_paths(command)
         elif action.metavar in PATHS:
             action.complete = PATHS[action.metavar]  # type: ignore[attr-defined]
-    output.write(shtab.complete(parsers[0], arguments.shell) + "\n")
-    return 0

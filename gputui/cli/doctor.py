@@ -42,7 +42,7 @@ class Check(NamedTuple):
 def run(_arguments: Namespace) -> int:
     with closing(LocalSource()) as source:
         frame = source.snapshot()
-    results = [(topic, check) for topic, examine in TOPICS.items() for check in examine(frame)]
+    results = [(topic, check) for topic, check_topic in TOPICS.items() for check in check_topic(frame)]
     lines: list[Line] = []
     for topic, (verdict, text) in results:
         for row, line in enumerate(wrap(text, output.width(120) - 16, indent="")):
@@ -64,15 +64,15 @@ def _driver(frame: Frame) -> Iterator[Check]:
 
 
 def _gpus(frame: Frame) -> Iterator[Check]:
-    sound = [gpu for gpu in frame.gpus if health.is_healthy(gpu)]
-    if sound:
-        names = ", ".join(dict.fromkeys(formats.card_name(gpu.name) for gpu in sound))
-        yield Check("ok", f"{len(sound)} of {len(frame.gpus)} healthy: {names}")
+    healthy = [gpu for gpu in frame.gpus if health.is_healthy(gpu)]
+    if healthy:
+        names = ", ".join(dict.fromkeys(formats.card_name(gpu.name) for gpu in healthy))
+        yield Check("ok", f"{len(healthy)} of {len(frame.gpus)} healthy: {names}")
     for gpu in frame.gpus:
-        if gpu not in sound and (status := health.status(frame, gpu)):
+        if gpu not in healthy and (status := health.status(frame, gpu)):
             cure = "cooling and power" if status.word == "throttled" else "`nvidia-smi` and the kernel's log"
             yield Check("FAIL", f"GPU {gpu.index}: {status.word}. Ask an administrator to look at {cure}.")
-    if lacking := [str(gpu.index) for gpu in sound if gpu.sm_active is None]:
+    if lacking := [str(gpu.index) for gpu in healthy if gpu.sm_active is None]:
         yield Check(
             "note", f"No SM activity on GPU {', '.join(lacking)}: it takes a Hopper card or newer, without MIG."
         )
@@ -115,7 +115,8 @@ def _try_attaching(environment: dict[str, str]) -> str | None:
         assert process.stdout
         select.select([process.stdout], [], [], pyspy.DEADLINE)
         try:
-            return spying.dump_all("", [Member(Target.of(targets.find(process.pid)))], False, False)[0].error
+            member = Member(Target.of(targets.find(process.pid)))
+            return spying.dump_all("", [member], native=False, with_locals=False)[0].error
         finally:
             process.kill()
 
@@ -161,7 +162,8 @@ def _settings(_frame: Frame) -> Iterator[Check]:
         return
     yield from (Check("note", warning) for warning in warnings)
     if not warnings:
-        yield Check("ok", f"{settings_path()}{'' if settings_path().exists() else ' (none, and none is needed)'}")
+        path = settings_path()
+        yield Check("ok", str(path) if path.exists() else f"{path} (none, and none is needed)")
 
 
 def _terminal(_frame: Frame) -> Iterator[Check]:

@@ -5,7 +5,7 @@ from contextlib import closing
 from functools import partial
 
 from gputui.cli import output
-from gputui.cli.targets import is_remote, open_source
+from gputui.cli.targets import about_host, open_source
 from gputui.export.stacks_json import dump_json
 from gputui.model.requests import DumpStacks, FindProcess, Target
 from gputui.model.source import Source
@@ -26,7 +26,7 @@ def run(arguments: Namespace) -> int:
     if arguments.json:
         output.write_json(dump_json(dumps))
     if all(dump.error for dump in dumps):
-        errors = dict.fromkeys(f"{dump.host}: " * is_remote(arguments) + (dump.error or "") for dump in dumps)
+        errors = dict.fromkeys(about_host(arguments, dump.host, dump.error or "") for dump in dumps)
         raise Failure("\n".join(errors) or "You have no process on a GPU. Name one by its PID.")
     if not arguments.json:
         all_threads = arguments.threads or not arguments.all
@@ -37,11 +37,12 @@ def run(arguments: Namespace) -> int:
 def _dump_hosts(source: Source, arguments: Namespace) -> list[Dump]:
     hosts = [source.host] if isinstance(source, LocalSource) else [frame.host for frame in source.snapshots()]
     results = background.gather([partial(_dump, source, host, arguments) for host in hosts], DEADLINE, len(hosts))
-    found = (
-        [Dump(host, 0, error=str(result))] if isinstance(result, Failure) else result
-        for host, result in zip(hosts, results, strict=True)
-    )
-    dumps = [dump for of_host in found for dump in of_host]
+    dumps = []
+    for host, result in zip(hosts, results, strict=True):
+        if isinstance(result, Failure):
+            dumps.append(Dump(host, 0, error=str(result)))
+        else:
+            dumps += result
     dumped = {dump.pid for dump in dumps if not dump.error}  # a PID is looked for on every node
     return [dump for dump in dumps if not (dump.error and arguments.pids and dump.pid in dumped)]
 

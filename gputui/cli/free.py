@@ -32,9 +32,8 @@ def run(arguments: Namespace) -> int:
             wanted = f"with {formats.size(arguments.min_memory)} of room" if arguments.min_memory else "free"
             shortage = f"GPUs {wanted}: {len(found)} of {len(allowed)}, and {count} wanted."
             if not arguments.wait:
-                raise Failure(
-                    f"{shortage} Add --wait to wait{'' if arguments.min_memory else ', or --min-memory to share'}."
-                )
+                advice = "to wait" if arguments.min_memory else "to wait, or --min-memory to share"
+                raise Failure(f"{shortage} Add --wait {advice}.")
             if not told:
                 output.tell(f"{shortage} Waiting.")
             told = True

@@ -61,12 +61,12 @@ def width(otherwise: int = UNLIMITED) -> int:
 
 
 def write_lines(lines: Iterable[Line], ascii_only: bool = False) -> None:
+    # 22 ms that `gputui run` and JSON are spared
+    from gputui.config.themes import built_in_colors
     from gputui.views.palette import printable
 
     colors = None
     if sys.stdout.isatty() and wants_color() and os.environ.get("TERM") != "dumb":
-        from gputui.config.themes import built_in_colors
-
         colors = built_in_colors("16color")
     ascii_only = ascii_only or not shows_unicode()
     write("".join(printable(crop(line, UNLIMITED), colors, ascii_only) + "\n" for line in lines))

@@ -4,7 +4,8 @@ import signal
 import threading
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 
 from gputui.cli import output
 from gputui.export.query import SECTIONS, Values, groups_for, report
@@ -38,11 +39,10 @@ def run(arguments: Namespace) -> int:
         first = next(reports)  # before the file is opened, so that a bad -i leaves it as it was
         with _destination(arguments.filename) as write:
             write(first)
-            try:
-                for text in reports if interval else ():
-                    write(text)
-            except KeyboardInterrupt:
-                pass  # the way to end a loop
+            if interval:
+                with suppress(KeyboardInterrupt):  # the way to end a loop
+                    for text in reports:
+                        write(text)
     return 0
 
 
@@ -53,21 +53,19 @@ def _report(source: LocalSource, ids: Sequence[str], sections: Sequence[str]) ->
     gpus = named_gpus(frame.gpus, ids) if ids else frame.gpus
     if not gpus:
         raise Failure(f"No devices were found for -i {','.join(ids)}. `gputui --once` lists them.", NO_DEVICE)
-    tasks = [background.start(_reader(source, frame, gpu, groups_for(sections))) for gpu in gpus]
+    tasks = [background.start(partial(_read, source, frame, gpu, groups_for(sections))) for gpu in gpus]
     cards = [(gpu, task.result(2 * driver.DETAILS_DEADLINE)) for gpu, task in zip(gpus, tasks, strict=True)]
     return report(frame, cards, sections)
 
 
-def _reader(source: LocalSource, frame: Frame, gpu: Gpu, groups: tuple[str, ...]) -> Callable[[], Values | str]:
-    def read() -> Values | str:
-        if gpu.error:
-            return f"GPU {gpu.index}: {gpu.error}"
-        try:
-            return source.ask(ReadGpu(frame.host, gpu.index, groups)).readings
-        except Failure as failure:
-            return str(failure)
-
-    return read
+def _read(source: LocalSource, frame: Frame, gpu: Gpu, groups: tuple[str, ...]) -> Values | str:
+    """The card's readings, or why there are none."""
+    if gpu.error:
+        return f"GPU {gpu.index}: {gpu.error}"
+    try:
+        return source.ask(ReadGpu(frame.host, gpu.index, groups)).readings
+    except Failure as failure:
+        return str(failure)
 
 
 @contextmanager

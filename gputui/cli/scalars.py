@@ -4,6 +4,7 @@ import os
 import time
 from argparse import Namespace
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from gputui.cli import output
 from gputui.export.csv_rows import cell
@@ -46,20 +47,23 @@ def run(arguments: Namespace) -> int:
         table = series_table(rows, time.time(), output.width())
         output.write_lines([table.heading(), *table.lines()])
     del store
-    try:
-        while arguments.follow:
-            output.pause(SOONEST)
-            for run, tag, points in tail.poll():
-                if wants_tag(tag):
-                    output.write(
-                        _csv([f"{cell(run)},{cell(tag)}"] * len(points), points)
-                        if arguments.csv
-                        else _text(run, tag, points)
-                    )
-            told = _tell_warnings(folder, told)
-    except KeyboardInterrupt:
-        pass  # the way to end following
+    if arguments.follow:
+        with suppress(KeyboardInterrupt):  # the way to end following
+            _follow(folder, tail, wants_tag, arguments.csv, told)
     return 0
+
+
+def _follow(folder: Folder, tail: Tail, wants_tag: Callable[[str], bool], as_csv: bool, told: set[str]) -> None:
+    while True:
+        output.pause(SOONEST)
+        for run, tag, points in tail.poll():
+            if not wants_tag(tag):
+                continue
+            if as_csv:
+                output.write(_csv([f"{cell(run)},{cell(tag)}"] * len(points), points))
+            else:
+                output.write(_text(run, tag, points))
+        told = _tell_warnings(folder, told)
 
 
 def _matcher(globs: list[str] | None) -> Callable[[str], bool]:

@@ -3,9 +3,11 @@
 import argparse
 import os
 import re
+import shlex
 from collections.abc import Callable
 from typing import TypeVar
 
+from gputui.slurm.spellings import hosts
 from gputui.system import units
 
 T = TypeVar("T")
@@ -40,8 +42,6 @@ def _job_id(text: str) -> str:
 
 
 def _hosts(text: str) -> list[str]:
-    from gputui.slurm.spellings import hosts
-
     found = hosts(text)
     if not found or not all(re.fullmatch(r"\w[\w.@:-]*", host) for host in found):
         raise ValueError(f"{text!r} is not a list of hosts, such as a,b or n[01-04]")
@@ -49,8 +49,6 @@ def _hosts(text: str) -> list[str]:
 
 
 def _prefix(text: str) -> list[str]:
-    import shlex
-
     if not (words := shlex.split(text)):
         raise ValueError("the command is empty")
     return words
@@ -62,6 +60,4 @@ def _absolute(path: str) -> str:
 
 DURATION, INTERVAL, SIZE = map(_checked, (units.parse_duration, units.parse_interval, units.parse_size))
 WORDS, COUNT = _checked(_words), _checked(_count)
-
-
 JOB_ID, HOSTS, PREFIX, DELAY, PATH = map(_checked, (_job_id, _hosts, _prefix, units.parse_delay, _absolute))

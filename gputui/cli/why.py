@@ -15,8 +15,9 @@ from gputui.export.findings_json import finding_json
 from gputui.model.frame import Frame
 from gputui.model.requests import FindProcess, Target
 from gputui.model.source import Source
+from gputui.recording.writer import Writer
 from gputui.system import background, files
-from gputui.system.errors import Failure
+from gputui.system.errors import Failure, UsageError
 from gputui.views.findings import finding_lines
 
 INTERVAL = 0.5
@@ -26,15 +27,18 @@ LONGEST = 60.0
 def run(arguments: Namespace) -> int:
     seconds = arguments.duration or gathering.DEFAULT_SECONDS
     if seconds > LONGEST:
-        raise Failure("why watches for at most a minute. For longer, record with --log and read the report.", 2)
+        raise UsageError("why watches for at most a minute. For longer, record with --log and read the report.")
     if arguments.json and arguments.save == files.STANDARD_STREAM:
-        raise Failure("--json and --save - both write to standard output. Give --save a file.", 2)
+        raise UsageError("--json and --save - both write to standard output. Give --save a file.")
     if arguments.save:
         files.check_writable(arguments.save)
     with closing(open_source(arguments, INTERVAL)) as source:
         first = source.snapshots()
-        for warning in filter(None, (source.warning, *(f"{f.host}: {f.error}" for f in first if f.error))):
-            output.tell(warning)
+        if source.warning:
+            output.tell(source.warning)
+        for frame in first:
+            if frame.error:
+                output.tell(f"{frame.host}: {frame.error}")
         if not arguments.pid and not any(frame.gpus for frame in first):
             raise Failure("There is no GPU to look at.")
         subjects = _subject(source, first, arguments.pid) if arguments.pid else gathering.every_rank(source, first)
@@ -68,11 +72,8 @@ def _subject(source: Source, frames: Sequence[Frame], pid: int) -> Subjects:
 
 
 def _watch(source: Source, subjects: Subjects, seconds: float) -> Evidence:
-    sampling, frames, start = (
-        background.start(lambda: gathering.sample(source, subjects, seconds)),
-        [],
-        time.monotonic(),
-    )
+    sampling = background.start(lambda: gathering.sample(source, subjects, seconds))
+    frames, start = [], time.monotonic()
     with output.progress() as show:
         for frame in source.frames():
             frames.append(frame)
@@ -85,8 +86,6 @@ def _watch(source: Source, subjects: Subjects, seconds: float) -> Evidence:
 
 
 def _save(evidence: Evidence, path: str) -> None:
-    from gputui.recording.writer import Writer
-
     with closing(Writer(path, INTERVAL)) as writer:
         for frame in evidence.frames:
             writer.write(frame)

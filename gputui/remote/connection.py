@@ -32,7 +32,9 @@ SEND_DEADLINE = 10.0
 LINK_MARGIN = 20.0  # on top of a request's own limit, which the agent keeps
 
 
-class Broken(Failure):
+class Disconnected(Failure):
+    """If `final`, trying again will not help."""
+
     def __init__(self, message: str, final: bool = False) -> None:
         super().__init__(message)
         self.final = final
@@ -42,12 +44,12 @@ class Connection:
     def __init__(self, route: Route, interval: float) -> None:
         self.hello: Hello | None = None
         self._program, self._interval = os.path.basename(route.command[0]), interval
-        self._said = b""
+        self._stderr_tail = b""
         self._in_job = route.in_job
         self._hung_up = False
         self._replies: dict[int, SimpleQueue[dict[str, Any] | None]] = {}
         self._numbers = count()
-        self._turn = threading.Lock()
+        self._write_lock = threading.Lock()
         pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         try:
             # In a session of its own: Ctrl-C twice would make srun abort its step.
@@ -55,7 +57,7 @@ class Connection:
                 route.command, env=route.environment, start_new_session=True, bufsize=0, **pipes
             )
         except OSError as error:
-            raise Broken(limits.explain(error) or f"Cannot run {route.command[0]}: {error.strerror}.") from None
+            raise Disconnected(limits.explain(error) or f"Cannot run {route.command[0]}: {error.strerror}.") from None
         assert self._process.stdin and self._process.stdout and self._process.stderr
         self._input, self._output, self._errors = self._process.stdin, self._process.stdout, self._process.stderr
         os.set_blocking(self._input.fileno(), False)
@@ -63,7 +65,7 @@ class Connection:
     def _send(self, line: bytes) -> bool:
         """Waits while the pipe is full, as it is when the agent has more requests than it takes at once."""
         end = time.monotonic() + SEND_DEADLINE
-        with self._turn, suppress(OSError, ValueError):
+        with self._write_lock, suppress(OSError, ValueError):
             room, rest = select.poll(), line
             room.register(self._input, select.POLLOUT)
             while rest and not self._hung_up and time.monotonic() < end:
@@ -76,13 +78,13 @@ class Connection:
 
     def _ping(self) -> None:
         """Never waits, since the replies would go unread meanwhile. A request does as well as a ping."""
-        if self._turn.acquire(blocking=False):
+        if self._write_lock.acquire(blocking=False):
             with suppress(OSError, ValueError):
                 self._input.write(protocol.PING)
-            self._turn.release()
+            self._write_lock.release()
 
     def _lines(self) -> Iterator[bytes]:
-        poller, held, noise = select.poll(), bytearray(), 0
+        poller, unfinished, noise = select.poll(), bytearray(), 0
         open_pipes = {pipe.fileno() for pipe in (self._output, self._errors)}
         for descriptor in open_pipes:
             poller.register(descriptor, select.POLLIN)
@@ -97,25 +99,26 @@ class Connection:
                     open_pipes.remove(descriptor)
                     deadline = min(deadline, now + 1)
                 elif descriptor == self._errors.fileno():
-                    self._said = (self._said + data)[-4000:]
+                    self._stderr_tail = (self._stderr_tail + data)[-4000:]
                 else:
-                    held += data
+                    unfinished += data
                     if self.hello is None:
                         noise += len(data)
-                    if len(held) > LONGEST_LINE or noise > MOST_NOISE:
-                        raise Broken("It sends an endless line, or text that is not gputui's.")
+                    if len(unfinished) > LONGEST_LINE or noise > MOST_NOISE:
+                        raise Disconnected("It sends an endless line, or text that is not gputui's.")
                     if b"\n" in data:
-                        *lines, held = held.split(b"\n")
+                        *lines, unfinished = unfinished.split(b"\n")
                         yield from map(bytes, lines)
-                        deadline = time.monotonic() + SILENT_DEADLINE + self._interval if self.hello else deadline
-        if len(open_pipes) == 2:
-            raise Broken(
-                "It has gone silent." if self.hello else f"{self._program} gave no answer in {HELLO_DEADLINE:.0f} s."
-            )
-        raise Broken(*routes.explain(self._program, self._said.decode(errors="replace")))
+                        if self.hello:
+                            deadline = time.monotonic() + SILENT_DEADLINE + self._interval
+        if len(open_pipes) < 2:
+            raise Disconnected(*routes.explain(self._program, self._stderr_tail.decode(errors="replace")))
+        if self.hello:
+            raise Disconnected("It has gone silent.")
+        raise Disconnected(f"{self._program} gave no answer in {HELLO_DEADLINE:.0f} s.")
 
     def listen(self, deliver: Callable[[Frame], None]) -> None:
-        """Ends only by raising Broken."""
+        """Ends only by raising Disconnected."""
         decoder, bad_lines = Decoder(), 0
         for line in self._lines():
             try:
@@ -123,18 +126,19 @@ class Connection:
                     self._greet(line)
                 elif line.startswith(protocol.REPLY):
                     reply = json.loads(line)
-                    self._replies.get(reply["id"], SimpleQueue()).put(reply)
+                    if waiting := self._replies.get(reply["id"]):
+                        waiting.put(reply)
                 elif isinstance(message := decoder.decode(line), Frame):
                     deliver(message)
             except (BadLine, ValueError, TypeError, LookupError, RecursionError):
                 if (bad_lines := bad_lines + 1) >= MOST_BAD_LINES:
-                    raise Broken("It sends lines that are not gputui's.") from None
+                    raise Disconnected("It sends lines that are not gputui's.") from None
 
     def _greet(self, line: bytes) -> None:
         if protocol.HELLO in line:
             hello = values.load(Hello, json.loads(line[line.index(protocol.HELLO) :]))
             if hello.version != VERSION:
-                raise Broken(
+                raise Disconnected(
                     f"It runs gputui {hello.program}, which speaks another format. Install the same version on both.",
                     True,
                 )
@@ -170,7 +174,7 @@ class Connection:
     def hang_up(self) -> None:
         """The agent ends by itself at the end of its input. A signal to srun would give it a failing status."""
         self._hung_up = True
-        with self._turn, suppress(OSError):
+        with self._write_lock, suppress(OSError):
             self._input.close()
 
     def abandon(self) -> None:

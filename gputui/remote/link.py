@@ -8,7 +8,7 @@ from dataclasses import replace
 from gputui import __version__
 from gputui.model.frame import Frame
 from gputui.remote import routes
-from gputui.remote.connection import Broken, Connection
+from gputui.remote.connection import Connection, Disconnected
 from gputui.remote.routes import Route
 from gputui.slurm import node
 from gputui.slurm.placement import Placement
@@ -22,17 +22,17 @@ CONNECTING = "Connecting…"
 
 class Link:
     def __init__(
-        self, name: str, ways: list[Route], interval: float, job: Placement | None = None, named: bool = True
+        self, name: str, candidates: list[Route], interval: float, job: Placement | None = None, named: bool = True
     ) -> None:
         """Unless `named`, the node's own name replaces `name` if it answers before a failure has been shown."""
         self.name, self.job = name, job
         self.connection: Connection | None = None
         self.settled = threading.Event()  # it has given a frame or failed
-        self._ways, self._interval, self._named = ways, interval, named
-        self._fresh: list[Frame] = []
+        self._routes, self._interval, self._named = candidates, interval, named
+        self._new_frames: list[Frame] = []
         self._last: tuple[float, Frame] | None = None
-        self._trouble: str | None = None
-        self._told: tuple[float, str | None] = (0.0, None)
+        self._error: str | None = None
+        self._reported: tuple[float, str | None] = (0.0, None)
         self._closed = threading.Event()
 
     def start(self, delay: float, wake: Callable[[], None]) -> None:
@@ -42,26 +42,27 @@ class Link:
     def _keep_connected(self, delay: float) -> None:
         retry = FIRST_RETRY
         while not self._closed.wait(delay):
-            began, failure = time.monotonic(), self._try_each_way()
-            self._trouble, self._named = str(failure), True
+            began, failure = time.monotonic(), self._try_each_route()
+            self._error, self._named = str(failure), True
             self.settled.set()
             self._wake()
             if failure.final:
                 return
-            retry = FIRST_RETRY if time.monotonic() - began > LONGEST_RETRY else retry
+            if time.monotonic() - began > LONGEST_RETRY:  # it had been working
+                retry = FIRST_RETRY
             delay, retry = retry, min(2 * retry, LONGEST_RETRY)
 
-    def _try_each_way(self) -> Broken:
-        failures: list[Broken] = []
-        for way in self._ways:
-            if self._closed.is_set() or (way.only_after and str(failures[-1]) != way.only_after):
+    def _try_each_route(self) -> Disconnected:
+        failures: list[Disconnected] = []
+        for route in self._routes:
+            if self._closed.is_set() or (route.only_after and str(failures[-1]) != route.only_after):
                 continue
             try:
-                self.connection = Connection(way, self._interval)
+                self.connection = Connection(route, self._interval)
                 if self._closed.is_set():
                     self.connection.abandon()
                 self.connection.listen(self._arrived)
-            except Broken as failure:
+            except Disconnected as failure:
                 failures.append(failure)
             connection, self.connection = self.connection, None
             if connection:
@@ -69,7 +70,7 @@ class Link:
             if failures[-1].final or (connection and connection.hello):
                 return failures[-1]
         causes = (str(failure) for failure in failures if str(failure) != routes.HAS_REMOTE_COMMAND)
-        return Broken(" ".join(dict.fromkeys(causes)))
+        return Disconnected(" ".join(dict.fromkeys(causes)))
 
     def _arrived(self, frame: Frame) -> None:
         if not self._named:
@@ -82,8 +83,8 @@ class Link:
                 allocations=(node.allocation(job, self.name, frame, True),),
                 allocations_time=frame.time,
             )
-        self._last, self._trouble = (time.monotonic(), frame), None
-        self._fresh = [*self._fresh[-20:], frame]
+        self._last, self._error = (time.monotonic(), frame), None
+        self._new_frames = [*self._new_frames[-20:], frame]
         if not self.settled.is_set():
             self.settled.set()
             self._wake()
@@ -96,45 +97,41 @@ class Link:
             return (
                 f"Slurm lets the agent see only {len(frame.gpus)} of the job's {job.shares[self.name].gpus} GPUs here."
             )
-        return (
-            f"It runs gputui {hello.program}, and this is {__version__}."
-            if hello and hello.program != __version__
-            else None
-        )
+        if hello and hello.program != __version__:
+            return f"It runs gputui {hello.program}, and this is {__version__}."
+        return None
 
     def take(self) -> list[Frame]:
         """New frames; or, once an interval, a frame that says why there are none."""
         if self.task.wait():
             self.task.result()
-        fresh, self._fresh = self._fresh, []
+        frames, self._new_frames = self._new_frames, []
         now = time.monotonic()
-        late = self._last is None or self._trouble or now - self._last[0] > self._interval + LATE_AFTER
-        if (
-            fresh
-            or not late
-            or not self._named
-            or (now < self._told[0] + self._interval and self._told[1] == self._trouble)
-        ):
-            return fresh
-        self._told = (now, self._trouble)
+        late = self._last is None or self._error or now - self._last[0] > self._interval + LATE_AFTER
+        if frames or not late or not self._named:
+            return frames
+        reported_at, reported_error = self._reported
+        if now < reported_at + self._interval and reported_error == self._error:
+            return []
+        self._reported = (now, self._error)
         return [self.latest()]
 
     def latest(self) -> Frame:
         if self._last is None:
-            return Frame(self.name, round(time.time(), 3), error=self._trouble or CONNECTING)
+            return Frame(self.name, round(time.time(), 3), error=self._error or CONNECTING)
         age, frame = time.monotonic() - self._last[0], self._last[1]
-        if not self._trouble and age <= self._interval + LATE_AFTER:
+        if not self._error and age <= self._interval + LATE_AFTER:
             return frame
         gpus = tuple(replace(gpu, error="no contact", stale_since=gpu.stale_since or frame.time) for gpu in frame.gpus)
         processes = tuple(
             replace(p, cpu=None, gpus=tuple(replace(use, share=None) for use in p.gpus)) for p in frame.processes
         )
-        error = self._trouble or "It is slow to answer."
+        error = self._error or "It is slow to answer."
         return replace(frame, time=round(frame.time + age, 3), cpu=None, gpus=gpus, processes=processes, error=error)
 
     def connected(self) -> Connection:
         if (connection := self.connection) is None or connection.hello is None:
-            raise Failure(self._trouble or f"{self.name} is not connected yet.")
+            raise Failure(self._error or f"{self.name} is not connected yet.")
         return connection
 
     def close(self) -> None:

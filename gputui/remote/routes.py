@@ -51,11 +51,11 @@ class Route(NamedTuple):
     in_job: bool = False  # a step, whose status Slurm keeps
 
 
-def explain(program: str, said: str) -> tuple[str, bool]:
+def explain(program: str, stderr: str) -> tuple[str, bool]:
     for pattern, text, final in CAUSES:
-        if re.search(pattern, said):
+        if re.search(pattern, stderr):
             return text, final
-    lines = [line.strip()[:200] for line in said.splitlines() if line.strip()] or ["the connection ended"]
+    lines = [line.strip()[:200] for line in stderr.splitlines() if line.strip()] or ["the connection ended"]
     # When a node refuses a login, its reason comes just before ssh's own last words.
     last = " ".join(lines[-2:]) if lines[-1].startswith(HUNG_UP) else lines[-1]
     return last if last.startswith(program) else f"{program}: {last}", False
@@ -94,7 +94,7 @@ def into_job(job: Placement, node: str, agent: Sequence[str], version: tuple[int
         shared.append(f"--exclude={others}")
     if job.shares[node].gpus:
         shared.append(f"--gres=gpu:{job.shares[node].gpus}")
-    ways = [shared, ["--external-launcher"]] if version >= EXTERNAL_LAUNCHER else [shared]
+    step_options = [shared, ["--external-launcher"]] if version >= EXTERNAL_LAUNCHER else [shared]
     start = own_command("gputui", *agent)
-    sruns = [Route(["srun", *where, *way, *start], commands.environment(), in_job=True) for way in ways]
+    sruns = [Route(["srun", *where, *options, *start], commands.environment(), in_job=True) for options in step_options]
     return [*sruns, *by_ssh(node, agent)]

@@ -18,11 +18,11 @@ class Collector:
         self._processes = Processes()
         self._cpu = usage.HostCpu()
 
-    def frame(self, patient: bool, patience: float) -> Frame:
+    def frame(self, timeout: float | None) -> Frame:
         """Rates are over the time since the previous frame, so the first frame has none."""
         cards, error = [], None
         try:
-            cards = self.driver.read(patient, patience)
+            cards = self.driver.read(timeout is None, timeout or 0)
         except Failure as failure:
             error = str(failure)
         ram_used, ram_total = usage.memory()

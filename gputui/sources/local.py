@@ -1,20 +1,22 @@
 """This machine, live."""
 
 import os
+import shutil
 import threading
 import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from gputui.model.frame import Frame
-from gputui.model.requests import Answer, Reading, Request
+from gputui.model.requests import Answer, Reach, Reading, Request
+from gputui.slurm.node import NodeJobs
 from gputui.system import background
 from gputui.system.ticks import ticks
 
 if TYPE_CHECKING:
     from gputui.sources.collector import Collector
 
-LONGEST_PATIENCE = 0.5
+LONGEST_TIMEOUT = 0.5
 RATE_GAP = 0.11  # the least time over which the driver gives SM activity
 SLURM_WAIT = 1.5
 FRESH_FOR = 2.0
@@ -28,12 +30,10 @@ class LocalSource:
         self.interval = interval
         self.host = host or os.uname().nodename.partition(".")[0]
         self._jobs = None
-        if slurm_every and any(os.path.exists(f"{folder}/squeue") for folder in os.get_exec_path()):
-            from gputui.slurm.node import NodeJobs
-
+        if slurm_every and shutil.which("squeue"):
             self._jobs = NodeJobs(self.host, slurm_every)
         self._closed = threading.Event()
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         self._started: Collector | None = None
         self._latest: Frame | None = None
 
@@ -41,28 +41,26 @@ class LocalSource:
     def _collector(self) -> "Collector":
         """Started on first use: a dump by PID needs no driver."""
         if self._started is None:
-            with self._turn:
-                from gputui.sources.collector import Collector
+            with self._lock:
+                from gputui.sources.collector import Collector  # 24 ms and 3 MiB
 
                 self._started = self._started or Collector(self.host)
         return self._started
 
-    def _frame(self, patience: float | None) -> Frame:
-        with self._turn:
-            if self._latest:  # rates over a shorter time would be noise
-                time.sleep(
-                    max(RATE_GAP - abs(time.time() - self._latest.time), 0)
-                    if self.interval > RATE_GAP or patience is None
-                    else 0
-                )
-            self._latest = self._collector.frame(patient=patience is None, patience=patience or 0)
+    def _frame(self, timeout: float | None) -> Frame:
+        """With no timeout, it waits until every card has answered or is known to hang."""
+        complete = timeout is None
+        with self._lock:
+            if self._latest and (complete or self.interval > RATE_GAP):  # rates over a shorter time would be noise
+                time.sleep(max(RATE_GAP - abs(time.time() - self._latest.time), 0))
+            self._latest = self._collector.frame(timeout)
             if self._jobs:
-                self._latest = self._jobs.annotate(self._latest, SLURM_WAIT if patience is None else 0)
+                self._latest = self._jobs.annotate(self._latest, SLURM_WAIT if complete else 0)
             return self._latest
 
     def frames(self) -> Iterator[Frame]:
         for _ in ticks(self.interval, self._closed):
-            yield self._frame(min(self.interval * 0.8, LONGEST_PATIENCE))
+            yield self._frame(min(self.interval * 0.8, LONGEST_TIMEOUT))
 
     def snapshot(self, rates: bool = True) -> Frame:
         """One frame in which every card has answered or is known to hang. Rates take a tenth of a second more."""
@@ -77,12 +75,10 @@ class LocalSource:
         return latest if latest and abs(time.time() - latest.time) < FRESH_FOR else self._frame(None)
 
     def can_answer(self, kind: type[Request[Any]]) -> bool:
-        from gputui.sources import local_requests
-
-        return kind in local_requests.answer.registry
+        return kind.reach is not Reach.RECORDING
 
     def ask(self, request: Request[Answer]) -> Answer:
-        from gputui.sources import local_requests  # the first frame does without all that this imports
+        from gputui.sources import local_requests  # 12 ms that the first frame is spared
 
         machine = local_requests.Machine(self._recent, self._read_gpu)
         answering: background.Task[Answer] = background.start(lambda: local_requests.answer(request, machine))

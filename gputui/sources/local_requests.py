@@ -39,14 +39,14 @@ def _now() -> float:
 
 @background.once
 def _watchers() -> "Watchers":
-    from gputui.scalars.watching import Watchers  # NumPy: 100 ms and 15 MiB
+    from gputui.scalars.watching import Watchers  # NumPy: 100 ms and 13 MiB
 
     return Watchers()
 
 
 @background.once
 def _capturing() -> "Capturing":
-    from gputui.nsys.capturing import Capturing
+    from gputui.nsys.capturing import Capturing  # 22 ms and 3 MiB, in an agent too
 
     return Capturing()
 
@@ -135,7 +135,7 @@ def _list_captures(request: requests.ListCaptures, _machine: Machine) -> Capture
 
 @answer.register
 def _read_capture(request: requests.ReadCapture, _machine: Machine) -> CaptureSummary:
-    from gputui.nsys import capturing, database
+    from gputui.nsys import capturing, database  # as above
 
     return database.summarize(request.host, request.report, capturing.configured_nsys)
 

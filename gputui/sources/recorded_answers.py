@@ -97,7 +97,7 @@ def _count_scalar_lines(index: Index) -> int:
 @lru_cache(1)
 def _scalar_store(reader: Reader, index: Index, _lines: int) -> "Store":
     """`_lines` makes it read again when the recording has grown."""
-    from gputui.scalars.store import Store  # NumPy: 100 ms and 15 MiB
+    from gputui.scalars.store import Store  # NumPy: 100 ms and 13 MiB
 
     store, first = Store(), next(mark for mark in index.marks if mark.type == "scalars")
     for _, line in reader.lines(first.position):

@@ -75,9 +75,9 @@ class RemoteSource:
         """Large files are read on this side where that can be done: the agent's memory counts against the job's."""
         if isinstance(request, requests.ReadScalars | requests.TailScalars):
             return (request.host, request.folder) not in self._not_shared and _exists(request.folder)
-        return isinstance(request, requests.ReadCapture) and _exists(
-            request.report.removesuffix(".nsys-rep") + ".sqlite"
-        )
+        if isinstance(request, requests.ReadCapture):
+            return _exists(request.report.removesuffix(".nsys-rep") + ".sqlite")
+        return False
 
     def close(self) -> None:
         self._closed.set()
@@ -87,12 +87,13 @@ class RemoteSource:
 
 
 def _exists(path: str | None) -> bool:
-    looking = background.start(lambda: path is not None and os.path.exists(path))
-    return looking.wait(3) and looking.result()
+    checking = background.start(lambda: path is not None and os.path.exists(path))
+    return checking.wait(3) and checking.result()
 
 
 def _agent(interval: float, name: str | None = None) -> list[str]:
-    return ["agent", f"--interval={interval}", *[f"--name={name}"] * bool(name)]
+    arguments = ["agent", f"--interval={interval}"]
+    return [*arguments, f"--name={name}"] if name else arguments
 
 
 def job_links(job: str, only: Sequence[str], interval: float) -> list[Link]:
@@ -100,14 +101,15 @@ def job_links(job: str, only: Sequence[str], interval: float) -> list[Link]:
     for part in placement.of_own_job(job):
         for node in part.shares:
             parts.setdefault(node, part)
-    if strangers := [node for node in only if node not in parts]:
-        raise Failure(f"{strangers[0]} is not a node of job {job}.")
+    if unknown := [node for node in only if node not in parts]:
+        raise Failure(f"{unknown[0]} is not a node of job {job}.")
     if not parts:
         raise Failure(f"Slurm names no node of job {job}. It may have just ended.")
-    ways = {
-        node: routes.into_job(parts[node], node, _agent(interval, node), commands.version()) for node in only or parts
-    }
-    return [Link(node, found, interval, parts[node]) for node, found in ways.items()]
+    links = []
+    for node in dict.fromkeys(only or parts):
+        found = routes.into_job(parts[node], node, _agent(interval, node), commands.version())
+        links.append(Link(node, found, interval, parts[node]))
+    return links
 
 
 def ssh_links(hosts: Sequence[str], interval: float) -> list[Link]:

@@ -28,8 +28,10 @@ def rank_groups(dumps: Iterable[Dump]) -> list[Group]:
     groups = by_stack(dump for dump in dumps if dump.worker_of is None)
     if len(groups) < 2:
         return groups
+    largest, *others = groups
     return [
-        group._replace(parting=_parting(group.calls, groups[0 if at else 1].calls)) for at, group in enumerate(groups)
+        largest._replace(parting=_parting(largest.calls, others[0].calls)),
+        *(group._replace(parting=_parting(group.calls, largest.calls)) for group in others),
     ]
 
 
@@ -74,5 +76,8 @@ class Member(Protocol):
 def who(members: Sequence[Member]) -> str:
     ranks = [member.rank for member in members if member.rank is not None]
     pids = [member.pid for member in members if member.rank is None]
-    parts = ((noun, numbers) for noun, numbers in (("rank", ranks), ("PID", pids)) if numbers)
-    return " and ".join(f"{noun}{'s' * (len(set(numbers)) > 1)} {spans(numbers)}" for noun, numbers in parts)
+    return " and ".join(_listed(noun, numbers) for noun, numbers in (("rank", ranks), ("PID", pids)) if numbers)
+
+
+def _listed(noun: str, numbers: Sequence[int]) -> str:
+    return f"{noun}s {spans(numbers)}" if len(set(numbers)) > 1 else f"{noun} {spans(numbers)}"

@@ -32,8 +32,8 @@ def yama_refusal(scope: int, contained: bool) -> str:
 
 def permission_refusal(pid: int, own: bool, scope: int, contained: bool) -> str:
     if not own:
-        cure = f"Run gputui as that user{f', or start the container with {CONTAINER_CURE}' if contained else ''}."
-        return f"Permission refused: process {pid} is another user's. {cure}"
+        other = f", or start the container with {CONTAINER_CURE}" if contained else ""
+        return f"Permission refused: process {pid} is another user's. Run gputui as that user{other}."
     if scope:
         return f"Permission refused: {yama_refusal(scope, contained)}"
     if contained:
@@ -44,11 +44,11 @@ def permission_refusal(pid: int, own: bool, scope: int, contained: bool) -> str:
     )
 
 
-def too_slow(pid: int, said: str) -> Failure:
+def too_slow(pid: int, complaint: str) -> Failure:
     threads = procfs.threads(pid).values()
     if any(thread.state == "D" for thread in threads):
-        return Failure(f"{said} The process may be stuck on a disk or the network; try again later.")
-    return Failure(f"{said} The machine may be overloaded, or the process's {len(threads)} threads too many to read.")
+        return Failure(f"{complaint} The process may be stuck on a disk or the network; try again later.")
+    return Failure(f"{complaint} The machine may be overloaded, or {len(threads)} threads too many to read.")
 
 
 def _libpython(pid: int) -> str:
@@ -57,9 +57,9 @@ def _libpython(pid: int) -> str:
     return next((path for path in maps if os.path.basename(path).startswith("libpython")), "")
 
 
-def _unreadable(pid: int, stat: procfs.Stat, said: str) -> str:
+def _unreadable(pid: int, stat: procfs.Stat, complaint: str) -> str:
     library = _libpython(pid)
-    if library.endswith(" (deleted)") or (library and "Stale file" in said):
+    if library.endswith(" (deleted)") or (library and "Stale file" in complaint):
         return (
             f"{library.removesuffix(' (deleted)')} has been replaced or deleted since process {pid} started, as by an "
             "upgrade, and py-spy needs the old file. Stacks can be read again once the job is restarted."
@@ -68,21 +68,21 @@ def _unreadable(pid: int, stat: procfs.Stat, said: str) -> str:
         return f"Process {pid} runs a free-threaded Python, which py-spy cannot read. Use a regular CPython build."
     if stat.threads > MOST_THREADS:
         return f"Process {pid} has {stat.threads:,} threads, and py-spy reads at most {MOST_THREADS:,}."
-    if "recursion depth" in said:
+    if "recursion depth" in complaint:
         return f"A stack of process {pid} is too deep: py-spy reads at most {MOST_CALLS:,} calls."
-    if "Failed to find a python interpreter" in said:  # it has recognised the version by then
+    if "Failed to find a python interpreter" in complaint:  # it has recognised the version by then
         return (
             f"A stack of process {pid} is probably too deep, as in a runaway recursion: py-spy reads at most "
             f"{MOST_CALLS:,} calls. It fails the same way on a Python that is just starting or ending."
         )
-    if re.search("(?i)unsupported|version|free.?thread|interpreter", said):
+    if re.search("(?i)unsupported|version|free.?thread|interpreter", complaint):
         return (
             f"py-spy does not support the Python of process {pid}: it may be new, free-threaded, or still starting. "
-            f"Try `pip install --upgrade py-spy`, or a regular CPython build. py-spy said: {said}"
+            f"Try `pip install --upgrade py-spy`, or a regular CPython build. py-spy said: {complaint}"
         )
-    if re.search("(?i)temporarily unavailable|spawn thread", said):
+    if re.search("(?i)temporarily unavailable|spawn thread", complaint):
         return limits.no_thread()
-    return f"py-spy could not read process {pid}; try again. It said: {said}"
+    return f"py-spy could not read process {pid}; try again. It said: {complaint}"
 
 
 def _native_refusal(pid: int) -> str | None:
@@ -95,7 +95,7 @@ def _native_refusal(pid: int) -> str | None:
     return None
 
 
-def explain(target: Target, said: str, native: bool = False) -> Failure:
+def explain(target: Target, complaint: str, native: bool = False) -> Failure:
     pid = target.pid
     try:
         targets.verify(target)
@@ -104,13 +104,14 @@ def explain(target: Target, said: str, native: bool = False) -> Failure:
     stat = procfs.stat(pid)
     if stat is None or stat.state in "ZX":
         return Failure(f"Process {pid} has exited.")
-    if re.search("(?i)permission|not permitted", said):
+    if re.search("(?i)permission|not permitted", complaint):
         scope = yama_scope()
-        scope = 0 if scope < 3 and may_trace_anything() else scope
+        if scope < 3 and may_trace_anything():
+            scope = 0
         own = procfs.uid(pid) == os.getuid()
         return Failure(permission_refusal(pid, own, scope, not procfs.in_first_pid_namespace()))
     if not procfs.runs_python(pid):
         return Failure(f"Process {pid} ({stat.name}) is not a Python process. If it is a launcher, pick its child.")
-    if native and "Failed to get stack traces" in said and (cause := _native_refusal(pid)):
+    if native and "Failed to get stack traces" in complaint and (cause := _native_refusal(pid)):
         return Failure(f"{cause} Dump it without native frames.")
-    return Failure(_unreadable(pid, stat, said))
+    return Failure(_unreadable(pid, stat, complaint))

@@ -28,6 +28,12 @@ def is_idle(thread: ThreadSamples, profile: Profile) -> bool:
     return all(profile.calls[stack.calls[0]].file in WAITING_FILES for stack in thread.stacks)
 
 
+def _owner(thread: ThreadSamples) -> str:
+    if thread.worker:
+        return "workers" if thread.main else "workers threads"
+    return "" if thread.main else "threads"
+
+
 class Tally:
     def __init__(self) -> None:
         self.seconds = 0.0
@@ -40,9 +46,7 @@ class Tally:
         self.seconds += profile.seconds
         numbers = [self._numbers.setdefault(call, len(self._numbers)) for call in profile.calls]
         for thread in profile.threads:
-            kind = "" if thread.main else "threads"
-            owner = f"workers {kind}".strip() if thread.worker else kind
-            idle = is_idle(thread, profile)
+            owner, idle = _owner(thread), is_idle(thread, profile)
             for stack in thread.stacks:
                 self._taken[idle] += stack.count // max(thread.weight, 1)
                 self._counts[owner, idle, tuple(numbers[at] for at in stack.calls)] += stack.count
@@ -110,6 +114,8 @@ def flame_tree(stacks: Iterator[tuple[Calls, int]], folded: bool = False) -> Nod
         node = root
         node.count += count
         for call in reversed([calls[at] for at in essential(calls)] if folded else calls):
-            node = node.children.get(call.place) or node.children.setdefault(call.place, Node(call))
+            if call.place not in node.children:
+                node.children[call.place] = Node(call)
+            node = node.children[call.place]
             node.count += count
     return root

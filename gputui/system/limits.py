@@ -1,5 +1,6 @@
 """Keeps gputui within the user's resource limits (`ulimit`), and names the one that is in the way."""
 
+import ctypes
 import errno
 import os
 import resource
@@ -27,8 +28,6 @@ def fit_address_space() -> None:
     """By default a thread reserves 8 MiB for its stack and 64 for malloc, all of which `ulimit -v` counts."""
     if _limit(resource.RLIMIT_AS) is None:
         return
-    import ctypes  # 5 ms that no other start needs
-
     threading.stack_size(SMALL_STACK)
     with suppress(AttributeError):  # only glibc has arenas
         ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)

@@ -44,7 +44,8 @@ def example(hint):
 
 @EVERY_KIND
 def test_this_machine_has_a_handler_unless_the_request_is_for_recordings(kind):
-    assert LocalSource().can_answer(kind) == (kind.reach is not Reach.RECORDING)
+    assert (kind in local_requests.answer.registry) == (kind.reach is not Reach.RECORDING)
+    assert (kind in local_requests.answer.registry) == LocalSource().can_answer(kind)
 
 
 @EVERY_KIND
