@@ -26,18 +26,22 @@ DEFAULT_SECONDS = 5.0
 
 def run(arguments: Namespace) -> int:
     stem = re.sub(r"\.(nsys-rep|qdrep|sqlite)$", "", os.path.expanduser(arguments.output))
-    stem = os.path.join(stem, "report") if os.path.isdir(stem) else stem
+    if os.path.isdir(stem):
+        stem = os.path.join(stem, "report")
     files.check_writable(stem + ".nsys-rep")
-    return _of_command(arguments, stem) if arguments.job_command else _of_process(arguments, stem)
+    if arguments.job_command:
+        capturer = Sidecar(partial(_capture_job, arguments, stem), keeps=[STDOUT])
+        return start.profiled(arguments.job_command, capturer, output_to_stderr=arguments.json)
+    return _capture_process(arguments, stem)
 
 
-def _of_process(arguments: Namespace, stem: str) -> int:
+def _capture_process(arguments: Namespace, stem: str) -> int:
     nsys, session = session_of(Target.of(targets.find(arguments.pid)))
     at_launch, options = nsys.split_options(arguments.nsys_options)
     if at_launch:
         raise UsageError(f"nsys takes {at_launch[0]} only when a job starts. Give it to `gputui run --nsys`.")
     if options and (found := nsys.session(session)) and found.name.startswith(SESSION_PREFIX):
-        options = _for_a_job_that_we_armed(options)
+        options = _with_widened_sampling(options)
     running = RunningCapture(nsys, session, stem, arguments.delay, arguments.duration or DEFAULT_SECONDS, options)
     signals.handle([signal.SIGINT], lambda _: running.end())
     with output.progress() as show:
@@ -47,20 +51,16 @@ def _of_process(arguments: Namespace, stem: str) -> int:
     return 0
 
 
-def _of_command(arguments: Namespace, stem: str) -> int:
-    capturer = Sidecar(partial(_capture_job, arguments, stem), keeps=[STDOUT])
-    return start.profiled(arguments.job_command, capturer, output_to_stderr=arguments.json)
-
-
 def _capture_job(arguments: Namespace, stem: str, job: Job) -> int:
     """The session is held to the job's end, since it may be captured again."""
     nsys, session = configured_nsys(), new_session_name()
     at_launch, options = nsys.split_options(arguments.nsys_options)
-    options = _for_a_job_that_we_armed(options)
+    options = _with_widened_sampling(options)
     with armed_session(nsys, session, at_launch) as variables:
         running = RunningCapture(nsys, session, stem, arguments.delay, arguments.duration, options)
-        while not arguments.delay and running.state.stage == "waiting" and not running.task.wait(0.01):
-            continue
+        if not arguments.delay:  # the capture is to hold the job's first instruction
+            while running.state.stage == "waiting":
+                time.sleep(0.01)
         if running.state.error:
             raise Failure(f"{running.state.error} The job was not started.")
         signals.handle([signal.SIGINT, signal.SIGTERM], lambda _: running.end())
@@ -68,15 +68,15 @@ def _capture_job(arguments: Namespace, stem: str, job: Job) -> int:
         status = None
         while not job.has_ended():
             if status is None and running.task.wait():
-                status = _deliver_and_let_go(running, arguments.json)
+                status = _deliver_and_release_output(running, arguments.json)
             time.sleep(POLL)
     if status is None:
         running.task.wait(threading.TIMEOUT_MAX)
-        status = _deliver_and_let_go(running, arguments.json)
+        status = _deliver_and_release_output(running, arguments.json)
     return status
 
 
-def _for_a_job_that_we_armed(options: list[str]) -> list[str]:
+def _with_widened_sampling(options: list[str]) -> list[str]:
     widened = widen_cpu_sampling(options)
     if widened != options:
         output.tell(
@@ -86,7 +86,7 @@ def _for_a_job_that_we_armed(options: list[str]) -> list[str]:
     return widened
 
 
-def _deliver_and_let_go(running: RunningCapture, as_json: bool) -> int:
+def _deliver_and_release_output(running: RunningCapture, as_json: bool) -> int:
     try:
         _deliver(running, as_json)
     except Failure as failure:

@@ -31,7 +31,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _hold_session(arguments: Namespace, job: Job) -> int:
-    # Imported here, like the recorder, to keep a plain `gputui run` quick to start.
+    # At the top of the file, these would double the time in which a plain `gputui run` starts its job.
     from gputui.nsys.arming import armed_session, new_session_name
     from gputui.nsys.capturing import configured_nsys
 
@@ -46,7 +46,7 @@ def _hold_session(arguments: Namespace, job: Job) -> int:
 
 
 def _record(arguments: Namespace, job: Job) -> int:
-    from gputui.cli import log
+    from gputui.cli import log  # as slow to import as nsys's modules
 
     job_ended = background.start(job.wait)
 

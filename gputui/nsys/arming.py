@@ -15,7 +15,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from gputui.nsys.program import DEADLINE, REPORT_DEADLINE, TRACE, Nsys, last_words
+from gputui.nsys.program import DEADLINE, REPORT_DEADLINE, TRACE, Nsys, last_lines
 from gputui.system import environment
 from gputui.system.errors import Failure
 
@@ -78,7 +78,7 @@ def _launch_placeholder(launch: list[str], given: dict[str, str]) -> tuple["subp
                 return launcher, connection
         launcher.kill()
         messages.seek(0)
-        reason = last_words(messages.read().decode(errors="replace")) or "no answer"
+        reason = last_lines(messages.read().decode(errors="replace")) or "no answer"
         raise Failure(f"nsys could not launch the job: {reason}")
 
 

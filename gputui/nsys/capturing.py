@@ -7,8 +7,7 @@ import subprocess
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any
+from dataclasses import asdict, replace
 
 from gputui.config.settings import load_settings
 from gputui.host import hook_report, procfs, targets
@@ -17,6 +16,7 @@ from gputui.model.requests import LaunchCapture, Target
 from gputui.nsys import program
 from gputui.nsys.arming import new_session_name
 from gputui.nsys.program import Nsys
+from gputui.nsys.window import WindowOptions
 from gputui.system import background, files
 from gputui.system.environment import as_given, own_command
 from gputui.system.errors import Failure
@@ -40,9 +40,11 @@ def session_of(target: Target) -> tuple[Nsys, str]:
         raise Failure(f"Process {target.pid} is another user's, and only its owner can capture it.")
     if not (session := environment.get("NSYS_PROFILING_SESSION_ID")):
         raise Failure(NOT_ARMED.format(pid=target.pid))
-    injected = (path for path in environment.get("LD_PRELOAD", "").split(":") if "libToolsInjection" in path)
-    beside = (os.path.join(os.path.dirname(path), "nsys") for path in injected)
-    return next((Nsys(path) for path in beside if os.access(path, os.X_OK)), None) or configured_nsys(), session
+    for library in environment.get("LD_PRELOAD", "").split(":"):
+        beside = os.path.join(os.path.dirname(library), "nsys")
+        if "libToolsInjection" in library and os.access(beside, os.X_OK):
+            return Nsys(beside), session
+    return configured_nsys(), session
 
 
 class RunningCapture:
@@ -57,15 +59,9 @@ class RunningCapture:
         new_job: bool = False,
     ) -> None:
         self.state = Capture(os.path.abspath(stem) + ".nsys-rep", "waiting", time.time())
-        order: dict[str, object] = {
-            "nsys": nsys.path,
-            "session": session,
-            "report": self.state.report,
-            "new_job": new_job,
-        }
-        order |= {"delay": delay, "seconds": seconds, "options": list(options)}
+        window = WindowOptions(nsys.path, session, self.state.report, delay, seconds, list(options), new_job)
         self._window = subprocess.Popen(
-            own_command("gputui.nsys.window", json.dumps(order)),
+            own_command("gputui.nsys.window", json.dumps(asdict(window))),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -75,17 +71,19 @@ class RunningCapture:
         self.task = background.start(self._follow)
 
     def _follow(self) -> None:
-        for line in self._window.stdout or ():
+        assert self._window.stdout
+        for line in self._window.stdout:
             self.state = Capture(**json.loads(line))
         self._window.wait()
         if self.state.running:
             self.state = replace(self.state, stage="failed", error="The capture was killed. See `nsys sessions list`.")
 
     def end(self, cancel: bool = False) -> None:
-        with suppress(OSError, ValueError):
-            if self._window.stdin:
-                self._window.stdin.write(b"\n" * cancel)
-                self._window.stdin.close()
+        assert self._window.stdin
+        with suppress(OSError, ValueError):  # it has ended already
+            if cancel:
+                self._window.stdin.write(b"\n")
+            self._window.stdin.close()
 
 
 def captures_folder() -> str:
@@ -114,14 +112,20 @@ class Capturing:
         environment = as_given() | {"CUDA_VISIBLE_DEVICES": request.cards}
         try:
             with open(f"{stem}.log", "a", opener=files.open_private) as log:
-                streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log.fileno(), "stderr": log.fileno()}
-                folder = os.path.expanduser(request.folder)
-                job = subprocess.Popen(command, cwd=folder, env=environment, start_new_session=True, **streams)
+                job = subprocess.Popen(
+                    command,
+                    cwd=os.path.expanduser(request.folder),
+                    env=environment,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,
+                )
         except OSError as error:
             raise Failure(f"Cannot start the job in {request.folder}: {error.strerror}.") from None
         if background.start(job.wait).wait(1) and job.returncode:
             with open(f"{stem}.log", errors="replace") as log:
-                raise Failure(f"The job ended at once: {program.last_words(log.read(10_000))}")
+                raise Failure(f"The job ended at once: {program.last_lines(log.read(10_000))}")
         self._started.append(RunningCapture(nsys, session, stem, request.delay, request.seconds, new_job=True))
         return self._started[-1].state
 
@@ -130,12 +134,9 @@ class Capturing:
             if capture.state.report == cancel:
                 capture.end(cancel=True)
         found = {}
-        for path in (
-            path
-            for folder in (captures_folder(), os.getcwd())
-            for path in glob.glob(f"{glob.escape(folder)}/*.nsys-rep")
-        ):
-            with suppress(OSError):
-                found[path] = Capture(path, "done", os.stat(path).st_mtime)
+        for folder in (captures_folder(), os.getcwd()):
+            for path in glob.glob(f"{glob.escape(folder)}/*.nsys-rep"):
+                with suppress(OSError):
+                    found[path] = Capture(path, "done", os.stat(path).st_mtime)
         found |= {capture.state.report: capture.state for capture in self._started}
         return Captures(tuple(sorted(found.values(), key=lambda capture: -capture.since)[:MOST_LISTED]))

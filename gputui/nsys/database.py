@@ -1,6 +1,5 @@
 """Summarizes a capture from nsys's SQLite export, which needs no nsys."""
 
-import heapq
 import os
 import re
 import sqlite3
@@ -9,22 +8,28 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
+from typing import NamedTuple
 from urllib.parse import quote
 
-from gputui.model.captures import CaptureSummary, IdleGap, Timeline, Total
+from gputui.model.captures import CaptureSummary, Timeline, Total
 from gputui.nsys import kernels
 from gputui.nsys.program import NO_IMPORTER, Nsys
+from gputui.nsys.reports import EXPORT, RAW_STREAM, REPORTS
+from gputui.nsys.timeline import TimelineBuilder
 from gputui.system import averages
 from gputui.system.errors import Failure
 
-SLICES = 400
-GAPS = 3
 MOST_ROWS = 2000
-KERNEL, MEMCPY, MEMSET = (f"CUPTI_ACTIVITY_KIND_{name}" for name in ("KERNEL", "MEMCPY", "MEMSET"))
-RUNTIME, GRAPH = "CUPTI_ACTIVITY_KIND_RUNTIME", "CUPTI_ACTIVITY_KIND_GRAPH_TRACE"
+KERNEL = "CUPTI_ACTIVITY_KIND_KERNEL"
+MEMCPY = "CUPTI_ACTIVITY_KIND_MEMCPY"
+MEMSET = "CUPTI_ACTIVITY_KIND_MEMSET"
+RUNTIME = "CUPTI_ACTIVITY_KIND_RUNTIME"
+GRAPH = "CUPTI_ACTIVITY_KIND_GRAPH_TRACE"
 OS_RUNTIME_CLASS = 27
-NVTX_RANGES, NVTX_DOMAIN = "(59, 60, 70, 71)", 75
+NVTX_RANGES = "(59, 60, 70, 71)"  # event types
+NVTX_DOMAIN = 75
 WORK = (KERNEL, MEMCPY, MEMSET, GRAPH)
+FROM_KERNEL, FROM_GRAPH = WORK.index(KERNEL), WORK.index(GRAPH)
 COPY_KINDS = {
     0: "Unknown",
     1: "Host-to-Device",
@@ -46,18 +51,16 @@ PID_SHIFT, PID_MASK = 24, 0xFFFFFF
 
 
 def summarize(host: str, path: str, nsys: Callable[[], Nsys]) -> CaptureSummary:
-    path = os.path.abspath(os.path.expanduser(path))
-    path = next((path + end for end in ("", ".nsys-rep", ".qdrep", ".sqlite") if os.path.isfile(path + end)), path)
-    stem, ending = os.path.splitext(path)
-    if not os.path.isfile(path):
-        raise Failure(f"There is no report {path}.")
-    if ending == ".qdstrm":
+    path = _find(os.path.abspath(os.path.expanduser(path)))
+    stem, suffix = os.path.splitext(path)
+    if suffix == RAW_STREAM:
         raise Failure(NO_IMPORTER.format(path=path))
-    if ending.lower() not in (".nsys-rep", ".qdrep"):
+    if suffix.lower() not in REPORTS:
         return _read(host, path, path)
-    if os.path.isfile(stem + ".sqlite") and os.path.getmtime(stem + ".sqlite") >= os.path.getmtime(path):
+    export = stem + EXPORT
+    if os.path.isfile(export) and os.path.getmtime(export) >= os.path.getmtime(path):
         try:
-            return _read(host, stem + ".sqlite", path)
+            return _read(host, export, path)
         except Failure:
             pass  # an export that was cut short; the report itself may be sound
     with tempfile.TemporaryDirectory() as private:
@@ -71,6 +74,13 @@ def summarize(host: str, path: str, nsys: Callable[[], Nsys]) -> CaptureSummary:
         return _read(host, f"{private}/export.sqlite", path)
 
 
+def _find(path: str) -> str:
+    for suffix in ("", *REPORTS, EXPORT):
+        if os.path.isfile(path + suffix):
+            return path + suffix
+    raise Failure(f"There is no report {path}.")
+
+
 def _read(host: str, path: str, report: str) -> CaptureSummary:
     try:
         with closing(sqlite3.connect(f"file:{quote(os.fsencode(path))}?mode=ro&immutable=1", uri=True)) as connection:
@@ -81,48 +91,26 @@ def _read(host: str, path: str, report: str) -> CaptureSummary:
         raise Failure(f"{path} is damaged, or is no nsys report (.nsys-rep, .qdrep or .sqlite): {error}.") from None
 
 
-class _Sweep:
-    """One GPU's work, taken in order of its start."""
-
-    def __init__(self, window: int) -> None:
-        self.opened = self.closed = -1  # the stretch of work that is still open
-        self._window = window
-        self._busy, self._edge = [0], window // SLICES  # the slices so far, and where the last of them ends
-        self._gaps = [(0, 0)] * GAPS
-
-    def next_stretch(self, start: int) -> None:
-        at, closed, self.opened = self.opened, self.closed, start
-        if closed < 0:
-            return
-        if start - closed > self._gaps[0][0]:
-            heapq.heapreplace(self._gaps, (start - closed, closed))
-        while closed > self._edge and len(self._busy) < SLICES:
-            if at < self._edge:
-                self._busy[-1] += self._edge - at
-                at = self._edge
-            self._busy.append(0)
-            self._edge = self._window * len(self._busy) // SLICES
-        self._busy[-1] += closed - at
-
-    def timeline(self, gpu: int) -> Timeline:
-        self.next_stretch(self.closed)
-        course = [100 * busy * SLICES / self._window for busy in self._busy] + [0.0] * (SLICES - len(self._busy))
-        gaps = tuple(IdleGap(at, length) for length, at in sorted(self._gaps, reverse=True) if length)
-        return Timeline(gpu, round(sum(course) / SLICES, 2), tuple(map(round, course)), gaps)
+class _Activity(NamedTuple):
+    timelines: tuple[Timeline, ...] = ()
+    graph_time: int = 0
+    median_kernel: int | None = None
+    merged: bool = False  # processes whose cards are unknown share a timeline
 
 
 class Export:
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self._ask = connection.execute
-        self._tables = {name for (name,) in self._ask("SELECT name FROM sqlite_master WHERE type = 'table'")}
+        self._query = connection.execute
+        self._tables = {name for (name,) in self._query("SELECT name FROM sqlite_master WHERE type = 'table'")}
         if "StringIds" not in self._tables:
             raise ValueError("it lacks nsys's tables")
 
     def _has(self, table: str, *columns: str) -> bool:
-        return set(columns) <= {row[1] for row in self._ask(f"PRAGMA table_info({table})")}
+        return set(columns) <= {row[1] for row in self._query(f"PRAGMA table_info({table})")}
 
     def _text(self, number: int) -> str:
-        return str((self._ask("SELECT value FROM StringIds WHERE id = ?", (number,)).fetchone() or ["?"])[0])
+        row = self._query("SELECT value FROM StringIds WHERE id = ?", (number,)).fetchone()
+        return str(row[0]) if row else "?"
 
     def _totals(
         self, table: str, source: str, key: str, name: Callable[..., str], value: str = "end - start", where: str = "1"
@@ -130,13 +118,13 @@ class Export:
         if source in self._tables:
             figures = f"count(*), sum({value}), min({value}), max({value})"
             query = f"SELECT {key}, {figures} FROM {source} WHERE {where} GROUP BY 1 ORDER BY 3 DESC LIMIT {MOST_ROWS}"
-            for found, *numbers in self._ask(query).fetchall():
+            for found, *numbers in self._query(query).fetchall():
                 yield Total(table, name(found), *(int(number or 0) for number in numbers))
 
     def _all_totals(self) -> Iterator[Total]:
         copies = dict(COPY_KINDS)
         if self._has("ENUM_CUDA_MEMCPY_OPER", "id", "label"):
-            copies.update(self._ask("SELECT id, label FROM ENUM_CUDA_MEMCPY_OPER WHERE label IS NOT NULL"))
+            copies.update(self._query("SELECT id, label FROM ENUM_CUDA_MEMCPY_OPER WHERE label IS NOT NULL"))
         yield from self._totals("cuda_api", RUNTIME, "nameId", lambda key: re.sub(r"_v\d{4}$", "", self._text(key)))
         yield from self._totals("kernels", KERNEL, "demangledName", self._text)
         for table, value in (("memory_time", "end - start"), ("memory_size", "bytes")):
@@ -148,25 +136,27 @@ class Export:
             "os_runtime", "OSRT_API", "nameId", self._text, where=f"eventClass = {OS_RUNTIME_CLASS}"
         )
         if "NVTX_EVENTS" in self._tables:
-            # A range that is still open lasts to the last event, as nsys counts it.
-            (last,) = self._ask("SELECT max(max(start), coalesce(max(end), 0)) FROM NVTX_EVENTS").fetchone()
-            text = "coalesce((SELECT value FROM StringIds WHERE id = textId), text, '')"
-            domains = dict(
-                self._ask(f"SELECT domainId, {text} || ':' FROM NVTX_EVENTS WHERE eventType = {NVTX_DOMAIN}")
-            )
+            yield from self._nvtx_totals()
 
-            def named(key: str) -> str:
-                domain, _, name = key.partition(" ")
-                return f"{domains.get(int(domain), '')}{name}"
+    def _nvtx_totals(self) -> Iterator[Total]:
+        text = "coalesce((SELECT value FROM StringIds WHERE id = textId), text, '')"
+        domains = dict(self._query(f"SELECT domainId, {text} || ':' FROM NVTX_EVENTS WHERE eventType = {NVTX_DOMAIN}"))
 
-            key, length = f"coalesce(domainId, 0) || ' ' || {text}", f"coalesce(end, {int(last or 0)}) - start"
-            yield from self._totals("nvtx", "NVTX_EVENTS", key, named, length, f"eventType IN {NVTX_RANGES}")
+        def with_domain(key: str) -> str:
+            domain, _, name = key.partition(" ")
+            return f"{domains.get(int(domain), '')}{name}"
+
+        # A range that is still open lasts to the last event, as nsys counts it.
+        (last,) = self._query("SELECT max(max(start), coalesce(max(end), 0)) FROM NVTX_EVENTS").fetchone()
+        length = f"coalesce(end, {int(last or 0)}) - start"
+        key = f"coalesce(domainId, 0) || ' ' || {text}"
+        return self._totals("nvtx", "NVTX_EVENTS", key, with_domain, length, f"eventType IN {NVTX_RANGES}")
 
     def _window(self) -> int:
         ends = [f"SELECT max(end) FROM {table}" for table in WORK if table in self._tables]
         if "ANALYSIS_DETAILS" in self._tables:
             ends.append("SELECT max(duration) FROM ANALYSIS_DETAILS")
-        return max((int(self._ask(query).fetchone()[0] or 0) for query in ends), default=0)
+        return max((int(self._query(query).fetchone()[0] or 0) for query in ends), default=0)
 
     def _cards(self) -> dict[tuple[int, int], int]:
         """The card behind each PID and CUDA ordinal. Ranks that see one card each all call it 0."""
@@ -175,9 +165,9 @@ class Export:
         numbers = {}
         if self._has("TARGET_INFO_GPU", "id", "busLocation"):
             # nsys's own ids are in no order that users know, and nvidia-smi's is that of the bus.
-            ids = [card for (card,) in self._ask("SELECT id FROM TARGET_INFO_GPU ORDER BY lower(busLocation), id")]
+            ids = [card for (card,) in self._query("SELECT id FROM TARGET_INFO_GPU ORDER BY lower(busLocation), id")]
             numbers = dict(zip(ids, sorted(ids), strict=True))
-        rows = self._ask("SELECT pid, cudaId, gpuId FROM TARGET_INFO_CUDA_DEVICE WHERE gpuId IS NOT NULL")
+        rows = self._query("SELECT pid, cudaId, gpuId FROM TARGET_INFO_CUDA_DEVICE WHERE gpuId IS NOT NULL")
         return {(pid, ordinal): numbers.get(card, card) for pid, ordinal, card in rows}
 
     def _work(self) -> Iterable[tuple[int, int, int, int]]:
@@ -188,36 +178,60 @@ class Export:
                 process = "coalesce(globalPid, 0)" if self._has(table, "globalPid") else "0"
                 device = f"({process} & {PID_MASK << PID_SHIFT}) | deviceId"
                 queries.append(f"SELECT max(start, 0), end, {device}, {place} FROM {table}")
-        return self._ask(f"{' UNION ALL '.join(queries)} ORDER BY 1") if queries else ()
+        return self._query(f"{' UNION ALL '.join(queries)} ORDER BY 1") if queries else ()
 
-    def summary(self, host: str, report: str) -> CaptureSummary:
-        totals, window, cards = tuple(self._all_totals()), self._window(), self._cards()
-        sweeps: dict[int, _Sweep] = {}  # by card
-        sweep_of: dict[int, _Sweep] = {}  # by PID and ordinal
+    def _activity(self, window: int) -> _Activity:
+        cards = self._cards()
+        by_card: dict[int, TimelineBuilder] = {}
+        by_device: dict[int, TimelineBuilder] = {}
         unmapped: Counter[int] = Counter()  # processes, by ordinal
-        lengths: defaultdict[int, int] = defaultdict(int)  # quicker than a Counter
-        times: Counter[str] = Counter()
-        for start, end, device, source in self._work() if window else ():
-            sweep = sweep_of.get(device)
-            if sweep is None:
+        kernel_lengths: defaultdict[int, int] = defaultdict(int)  # quicker than a Counter
+        graph_time = 0
+        for start, end, device, source in self._work():
+            builder = by_device.get(device)
+            if builder is None:
                 pid, ordinal = divmod(device, 1 << PID_SHIFT)
                 if (pid, ordinal) not in cards:
                     unmapped[ordinal] += 1
-                sweep = sweep_of[device] = sweeps.setdefault(cards.get((pid, ordinal), ordinal), _Sweep(window))
-            if start > sweep.closed:
-                sweep.next_stretch(start)
-            if end > sweep.closed:
-                sweep.closed = end
-            if source == 0:
-                lengths[end - start] += 1
-            elif source == 3:
-                times[kernels.GRAPHS] += end - start
-        for row in totals:
-            if row.table in ("kernels", "memory_time"):
-                times[kernels.kind_of(row.name) if row.table == "kernels" else kernels.COPIES] += row.total
-        split = {kind: round(100 * spent / times.total(), 2) for kind, spent in times.most_common() if spent > 0}
-        timelines = tuple(sweep.timeline(int(gpu)) for gpu, sweep in sorted(sweeps.items()))
-        middle = averages.percentile(lengths, 50)
-        median = None if middle is None else int(middle)  # SQLite's columns hold any type
-        merged = any(processes > 1 for processes in unmapped.values())
-        return CaptureSummary(host, round(time.time(), 3), report, window, totals, timelines, split, median, merged)
+                builder = by_card.setdefault(cards.get((pid, ordinal), ordinal), TimelineBuilder(window))
+                by_device[device] = builder
+            builder.add(start, end)
+            if source == FROM_KERNEL:
+                kernel_lengths[end - start] += 1
+            elif source == FROM_GRAPH:
+                graph_time += end - start
+        median = averages.percentile(kernel_lengths, 50)
+        return _Activity(
+            timelines=tuple(builder.finish(int(gpu)) for gpu, builder in sorted(by_card.items())),
+            graph_time=graph_time,
+            median_kernel=None if median is None else int(median),  # SQLite's columns hold any type
+            merged=any(processes > 1 for processes in unmapped.values()),
+        )
+
+    def summary(self, host: str, report: str) -> CaptureSummary:
+        totals = tuple(self._all_totals())
+        window = self._window()
+        activity = self._activity(window) if window else _Activity()
+        split = _split_by_kind(totals, activity.graph_time)
+        return CaptureSummary(
+            host,
+            round(time.time(), 3),
+            report,
+            window,
+            totals,
+            activity.timelines,
+            split,
+            activity.median_kernel,
+            activity.merged,
+        )
+
+
+def _split_by_kind(totals: Iterable[Total], graph_time: int) -> dict[str, float]:
+    """Shares of the GPUs' working time, the largest first."""
+    times = Counter({kernels.GRAPHS: graph_time})
+    for row in totals:
+        if row.table == "kernels":
+            times[kernels.kind_of(row.name)] += row.total
+        elif row.table == "memory_time":
+            times[kernels.COPIES] += row.total
+    return {kind: round(100 * spent / times.total(), 2) for kind, spent in times.most_common() if spent > 0}

@@ -12,6 +12,7 @@ KINDS = {
     "elementwise": re.compile(r"(?i)elementwise|pointwise|triton_poi|multi_tensor_apply"),
 }
 COPIES, GRAPHS, OTHER = "copies", "CUDA graphs", "other"
+LONGEST_NAME = 4000
 
 _INNERMOST = re.compile(r"<[^<>()]*>|\([^<>()]*\)")
 _OPERATION = re.compile(r"\b\w*(?:Functor\w*|_kernel_cuda|KernelImpl|_kernel_impl|_kernel|Ops|Epilogue)\b|cutlass_\w+")
@@ -24,14 +25,17 @@ def kind_of(name: str) -> str:
 
 def short_name(name: str) -> str:
     """Without namespaces, templates and parameters, but with the operation that a generic kernel applies."""
-    bare, removed = name[:4000].removeprefix("void "), 1
-    while removed:
-        bare, removed = _INNERMOST.subn("", bare)
-    function = bare.rpartition("::")[2].strip().rpartition(" ")[2]
-    inside = [
-        found
-        for found in _OPERATION.findall(name[:4000].partition(function + "<")[2])
-        if not found.startswith("gpu_kernel")
-    ]
-    operation = next((found for found in inside if not found.endswith("aryFunctor")), None)
-    return (f"{function}<{operation}>" if operation else function) or name
+    full = name[:LONGEST_NAME]
+    function = _without_brackets(full.removeprefix("void ")).rpartition("::")[2].strip().rpartition(" ")[2]
+    template_arguments = full.partition(function + "<")[2]
+    for operation in _OPERATION.findall(template_arguments):
+        if not operation.startswith("gpu_kernel") and not operation.endswith("aryFunctor"):  # these are wrappers
+            return f"{function}<{operation}>"
+    return function or name
+
+
+def _without_brackets(name: str) -> str:
+    while True:
+        name, removed = _INNERMOST.subn("", name)
+        if not removed:
+            return name

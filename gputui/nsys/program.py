@@ -66,9 +66,14 @@ def parse_sessions(text: str) -> list[Session]:
     return [Session(*row.groups()) for line in text.split("\n") if (row := _SESSION_ROW.fullmatch(line))]
 
 
-def last_words(text: str) -> str:
+def last_lines(text: str) -> str:
+    """Of a program's output, for an error message: without progress bars and warnings."""
     lines = [line.strip() for line in text.splitlines() if line.strip() and not line.startswith(("[", "WARNING"))]
     return " ".join(lines[-3:])[:400]
+
+
+def _flag(option: str) -> str:
+    return option.partition("=")[0]
 
 
 class Nsys:
@@ -78,35 +83,35 @@ class Nsys:
     def _run(self, *arguments: str, deadline: float = DEADLINE) -> str:
         outcome = command.run([self.path, *arguments], deadline)
         if outcome.status:
-            raise Failure(f"nsys {arguments[0]} failed: {last_words(outcome.err) or last_words(outcome.out)}")
+            raise Failure(f"nsys {arguments[0]} failed: {last_lines(outcome.err) or last_lines(outcome.out)}")
         return outcome.out + outcome.err
 
     def version(self) -> str:
         return self._run("--version").strip()
 
     def session(self, id_or_name: str) -> Session | None:
-        return next(
-            (found for found in parse_sessions(self._run("sessions", "list")) if id_or_name in (found.id, found.name)),
-            None,
-        )
+        for session in parse_sessions(self._run("sessions", "list")):
+            if id_or_name in (session.id, session.name):
+                return session
+        return None
 
     def split_options(self, options: list[str]) -> tuple[list[str], list[str]]:
         """Into those for `launch` and those for `start`, which differ between releases."""
-        known = self._run("start", "--help") if options else ""
-        at_start = [
-            option
-            for option in options
-            if re.search(rf"(?m)^\s*(-\w, )?{re.escape(option.partition('=')[0])}\b(?!-)", known)
-        ]
-        return [option for option in options if option not in at_start], at_start
+        if not options:
+            return [], []
+        usage = self._run("start", "--help")
+        at_launch, at_start = [], []
+        for option in options:
+            if re.search(rf"(?m)^\s*(-\w, )?{re.escape(_flag(option))}\b(?!-)", usage):
+                at_start.append(option)
+            else:
+                at_launch.append(option)
+        return at_launch, at_start
 
     def start(self, session: str, output: str, options: list[str]) -> None:
         # CPU sampling needs perf events, which shared machines forbid, and the tables do not use it.
-        defaults = [
-            option
-            for option in ("--sample=none", "--cpuctxsw=none")
-            if not any(given.startswith(option[:-4]) for given in options)
-        ]
+        given = set(map(_flag, options))
+        defaults = [f"{flag}=none" for flag in ("--sample", "--cpuctxsw") if flag not in given]
         self._run("start", f"--session={session}", f"--output={output.replace('%', '%%')}", *defaults, *options)
 
     def stop(self, session: str) -> str:
