@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from gputui.system.command import allow_attaching
 from gputui.system.errors import Failure
+from gputui.system.prctl import allow_attaching
 
 IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 SHELLS = ("sh", "bash", "dash")

@@ -6,10 +6,11 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from gputui.launch import descriptors, execute, prctl
+from gputui.launch import descriptors, execute
 from gputui.launch.sidecar import Gate, Sidecar
 from gputui.launch.supervisor import ALL_SIGNALS, Supervisor
 from gputui.probe.launch import with_hook
+from gputui.system import prctl
 from gputui.system.environment import as_given
 
 

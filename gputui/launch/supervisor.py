@@ -10,7 +10,7 @@ import time
 from collections.abc import Collection
 from contextlib import suppress
 
-from gputui.launch import prctl
+from gputui.system import prctl
 
 ALL_SIGNALS = signal.valid_signals()
 STOP_SIGNALS = (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)

@@ -1,6 +1,5 @@
 """The one way to run another program to its end: with a deadline, and never outliving gputui."""
 
-import ctypes
 import os
 import select
 import signal
@@ -11,14 +10,8 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
-from gputui.system import limits
+from gputui.system import limits, prctl
 from gputui.system.errors import Failure
-
-PR_SET_PDEATHSIG = 1
-PR_SET_PTRACER, ANY_TRACER = 0x59616D61, -1
-
-_prctl = ctypes.CDLL(None).prctl
-_prctl.argtypes = (ctypes.c_int, *[ctypes.c_long] * 4)
 
 
 class TooSlow(Failure):
@@ -35,17 +28,6 @@ class Window(NamedTuple):
     outcome: Outcome
     seconds: float
     interrupted: bool
-
-
-def allow_attaching() -> None:
-    """Lifts Yama's limit for this process and what it execs. Other users still cannot attach."""
-    _prctl(PR_SET_PTRACER, ANY_TRACER, 0, 0, 0)
-
-
-def _die_with(parent: int) -> None:
-    _prctl(PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
-    if os.getppid() != parent:
-        os._exit(1)
 
 
 def run(arguments: Sequence[str], deadline: float, environment: Mapping[str, str] | None = None) -> Outcome:
@@ -87,7 +69,7 @@ def _running(
             env=environment,
             umask=0o077,
             start_new_session=True,
-            preexec_fn=partial(_die_with, os.getpid()),
+            preexec_fn=partial(prctl.die_with, os.getpid()),
         )
     except OSError as error:
         raise Failure(limits.explain(error) or f"Cannot run {arguments[0]}: {error.strerror}.") from None

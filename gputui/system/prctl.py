@@ -1,4 +1,4 @@
-"""The attributes of a process that decide who adopts its orphans, and whether it outlives its parent."""
+"""Linux's per-process attributes, which the standard library does not reach."""
 
 import ctypes
 import os
@@ -8,9 +8,16 @@ PR_SET_PDEATHSIG = 1
 PR_SET_DUMPABLE = 4
 PR_SET_CHILD_SUBREAPER = 36
 PR_GET_CHILD_SUBREAPER = 37
+PR_SET_PTRACER = 0x59616D61
+ANY_TRACER = -1
 
 _prctl = ctypes.CDLL(None).prctl
 _prctl.argtypes = (ctypes.c_int, *[ctypes.c_long] * 4)
+
+
+def allow_attaching() -> None:
+    """Lifts Yama's limit for this process and what it execs. Other users still cannot attach."""
+    _prctl(PR_SET_PTRACER, ANY_TRACER, 0, 0, 0)
 
 
 def is_subreaper() -> bool:
