@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
+from gputui.host.code import Place
 from gputui.system import command, limits
 from gputui.system.errors import Failure
 
@@ -23,7 +24,6 @@ NATIVE_DEADLINE = 30.0
 QUEUE_DEADLINE = 15.0
 ATTEMPTS = 5  # a read of a running interpreter now and then catches it between two states
 
-Place = tuple[str, str, int]  # the function, the path and the line
 
 _THREAD = re.compile(r'Thread (\w+)(?: "(.*)")?', re.DOTALL)
 _ERRORS = re.compile(r"^.*Samples: \d+ Errors: (\d+)$", re.MULTILINE)

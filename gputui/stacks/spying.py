@@ -8,12 +8,12 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from gputui.host import procfs, targets
+from gputui.host import code, procfs, targets
 from gputui.host.cores import Cores
 from gputui.host.ranks import Member, ProcessTree, has_peers, rank_of
 from gputui.model.requests import Target
 from gputui.model.stacks import Call, Dump, Local, Profile, Stack, Thread, ThreadSamples
-from gputui.stacks import code, pyspy, refusals
+from gputui.stacks import pyspy, refusals
 from gputui.stacks.pyspy import RawThread
 from gputui.stacks.thread_ids import kernel_ids
 from gputui.system import background, command, limits

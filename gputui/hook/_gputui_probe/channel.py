@@ -61,6 +61,9 @@ class Connection(Socket):
     def send(self, message: dict[str, Any]) -> None:
         self.use(SENDING_PATIENCE).sendall(json.dumps(message).encode() + b"\n", _socket.MSG_NOSIGNAL)
 
+    def send_sign_of_life(self) -> None:
+        self.use(SENDING_PATIENCE).sendall(b"\n", _socket.MSG_NOSIGNAL)
+
     def check(self) -> None:
         """Raises ConnectionError if gputui has gone."""
         try:

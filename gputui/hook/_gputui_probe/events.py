@@ -12,6 +12,7 @@ from .guard import Refusal
 NOT_READY = 600
 NON_BLOCKING = 1
 RELAXED_CAPTURE = 2
+ATTRIBUTES = {"clock": 13, "sms": 16, "memory_clock": 36, "bus_width": 37, "major": 75, "minor": 76}
 MADE_AT_ONCE = 128
 # torch's own streams are never destroyed. The id of a stream that the job brought along is its address.
 LARGEST_POOLED_STREAM = 2**20
@@ -48,6 +49,13 @@ class Events:
         driver.cuCtxSetCurrent(self._context)
         driver.cuStreamCreate(byref(self._own_stream), NON_BLOCKING)
         self._make()
+
+    def attributes(self) -> dict[str, int]:
+        """What the card's limits follow from."""
+        values = {name: c_int() for name in ATTRIBUTES}
+        for name, value in values.items():
+            self._driver.cuDeviceGetAttribute(byref(value), ATTRIBUTES[name], self._device)
+        return {name: value.value for name, value in values.items()}
 
     def _make(self) -> None:
         self._driver.cuCtxPushCurrent_v2(self._context)

@@ -17,7 +17,7 @@ from .tracing import Tracer
 
 # A job of many small kernels is traced in stretches with rests between, so that it loses at most this much time.
 MOST_OVERHEAD = 0.18
-MARK_COST, CALL_COST = 12e-6, 0.6e-6
+MARK_COST = 12e-6
 COST_OF_A_STRETCH = 0.08
 SAMPLE_EVERY = 0.0004
 REFERENCE_EVERY = 0.01
@@ -138,7 +138,7 @@ class Capture:
 
 
 def _cost(timeline: Timeline) -> float:
-    return timeline.count * MARK_COST + timeline.tracer.calls * CALL_COST
+    return timeline.count * MARK_COST + timeline.tracer.calls * timeline.tracer.call_cost
 
 
 def _has_enough(timeline: Timeline, seconds: float) -> bool:
@@ -171,6 +171,7 @@ def measure(session: Session) -> dict[str, Any]:
     gpu = session.anywhere(lambda: describe_gpu(session))
     if gpu is not None:
         capture.events, capture.device = Events(gpu["ordinal"]), gpu["ordinal"]
+        gpu.update(capture.events.attributes())
     try:
         timeline = capture.trace(session.seconds)
         if timeline.count <= 1:

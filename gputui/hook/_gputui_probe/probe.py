@@ -180,7 +180,6 @@ class Probe:
         if self._steps is None or self._allocator is None:
             raise Refusal(self._no_torch)
         client.check()
-        client.send({"accepted": True})
         if self._model is not None and TASKS.cancel(self._model):
             self._model = None
         return REQUESTS[name](Session(self._steps, self._allocator, seconds, self._keep_up))
@@ -192,6 +191,7 @@ class Probe:
         self._client.check()
         if monotonic() >= self._next_tick:
             self._tick()
+            self._client.send_sign_of_life()
             other = self._channel.accept(0)
             if other is not None:
                 _turn_away(other)

@@ -20,12 +20,14 @@ from .tracing import BACKWARD, Listener, new_tracer
 # What begins at a mark.
 LINE, REST_OF_LINE, BACKWARD_NODE, LAYER_CALL, PROBE_WORK, STEP, END = range(7)
 NOTHING = -1
+LEFT = 6  # in a mark
 NOWHERE: Place = (None, None)
 
 MOST_MARKS = 100_000
 MOST_NODES = 50_000
 # In less time than this a line cannot have launched a kernel, so it needs no event of its own.
 QUICK = 2e-6
+CALLS_BETWEEN_MARKS = 3  # what the way out of one mark and into the next costs, in calls of a trace function
 # After so many quick lines in a row the thread is in a loop of plain Python, which marks would slow many times over.
 QUICK_BEFORE_MUTING = 64
 
@@ -41,8 +43,9 @@ class Timeline(Listener):
         self._graph_task = torch._C._current_graph_task_id
         if events is not None:
             self._current_stream = torch._C._cuda_getCurrentRawStream
-        # For each mark: its kind, place and operation; when the probe was entered, recorded its event, and was left;
-        # the tracer's other calls so far; and the events that end the last mark's work and begin this one's.
+        # For each mark: its kind, place and operation; whether it is in a backward pass; when the probe was entered,
+        # recorded its event, and was left; the time that the tracer has cost between marks so far;
+        # and the events that end the last mark's work and begin this one's.
         self.marks = array("d")
         self.count = 0
         self.tracer = new_tracer(self)
@@ -56,7 +59,7 @@ class Timeline(Listener):
         self.backward_is_whole = False
         self._thread = 0
         self._place = self._node_place = NOWHERE
-        self._event = NOTHING
+        self._event = self._node_operation = NOTHING
         self._left = 0.0
         self._quick = 0
         self._made: dict[int, tuple[list[int], list[Place]]] = {}  # by thread, where autograd nodes were made
@@ -110,6 +113,13 @@ class Timeline(Listener):
         self._mark(LINE, (line, None) if kind == OWN else (self._place[0], line), entered)
         return self._quick > QUICK_BEFORE_MUTING
 
+    def came_to(self, code: CodeType, number: int, time: float, kind: int) -> None:
+        if self._is_ours() and time > self._left:
+            line = (code.co_filename, code.co_name, number)
+            place = (line, None) if kind == OWN else (self._place[0], line)
+            self._made[self._thread][1][-1] = place
+            self._mark(LINE, place, time, late=True)
+
     def enter(self, frame: FrameType, kind: int) -> None:
         entered = perf_counter()
         if not self._is_ours():
@@ -126,7 +136,9 @@ class Timeline(Listener):
         if kind == BACKWARD:
             self._end_backward(entered)
         elif kind != LAYER:
-            self._mark(REST_OF_LINE, self._place_of(frame.f_back), entered)
+            place = self._place_of(frame.f_back)
+            in_a_node = self._passes and place == self._node_place
+            self._mark(REST_OF_LINE, place, entered, self._node_operation if in_a_node else NOTHING)
             return self._quick > QUICK_BEFORE_MUTING
         elif self._times_layers():
             self._mark(REST_OF_LINE, self._place, entered)
@@ -155,28 +167,33 @@ class Timeline(Listener):
             return None, model
         return self._node_place[0], model or self._node_place[1]
 
-    def _mark(self, kind: int, place: Place, entered: float, operation: int = NOTHING) -> None:
-        took = entered - self._left
-        if took < QUICK:
+    def _mark(self, kind: int, place: Place, entered: float, operation: int = NOTHING, late: bool = False) -> None:
+        """A mark that is made `late` shares the last one's event."""
+        tracer = self.tracer
+        quick = entered - self._left < QUICK + CALLS_BETWEEN_MARKS * tracer.call_cost
+        if quick:
             self._quick += 1
         elif self._quick:
             if self._quick > QUICK_BEFORE_MUTING:
-                self.tracer.unmute()
+                tracer.unmute()
             self._quick = 0
         recorded = entered
         ending = self._event
-        if self._events is not None and (took >= QUICK or kind >= STEP):
+        if self._events is not None and not late and (not quick or kind >= STEP):
             recorded = perf_counter()
             ending = self._record(self._events)
-        if kind != BACKWARD_NODE:
+        if kind != BACKWARD_NODE and not late:
             self._note_sequence(place)
         self._place = place
         self.count += 1
-        number = self._places.number(place)
-        self._left = left = perf_counter()
-        self.marks.extend((kind, number, operation, entered, recorded, left, self.tracer.calls, ending, self._event))
-        if kind != END and (self.count > MOST_MARKS or left > self.deadline):
+        number, unheard = self._places.number(place), tracer.calls * tracer.call_cost
+        row = array(
+            "d", (kind, number, operation, bool(self._passes), entered, recorded, 0, unheard, ending, self._event)
+        )
+        if kind != END and (self.count > MOST_MARKS or entered > self.deadline):
             self.stop()
+        self._left = row[LEFT] = entered if late else perf_counter()
+        self.marks += row
 
     def _record(self, events: Events) -> int:
         """Returns the event that ends the last mark's work, which is another only if the stream has changed."""
@@ -247,7 +264,7 @@ class Timeline(Listener):
                 # What follows the last node, such as DDP's wait for its peers, belongs to the call of backward.
                 engine = self._torch.autograd.Variable._execution_engine
                 engine.queue_callback(partial(self._after_nodes, first.pop()))
-            self._node_place = place
+            self._node_place, self._node_operation = place, operation
             self._mark(BACKWARD_NODE, place, entered, operation)
         except Exception as error:
             self.fail(guard.swallow(error))
@@ -262,7 +279,8 @@ class Timeline(Listener):
     def _end_backward(self, entered: float) -> None:
         if self._passes:
             caller, hooks = self._passes.pop()
+            self._mark(PROBE_WORK, caller, entered)
             for hook in hooks:  # the job may keep the graph
                 hook.remove()
-            self._node_place = caller
-            self._mark(REST_OF_LINE, caller, entered)
+            self._node_place, self._node_operation = caller, NOTHING
+            self._mark(REST_OF_LINE, caller, perf_counter())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
+from time import perf_counter
 from types import CodeType, FrameType
 from typing import Any
 
@@ -13,6 +14,7 @@ from .interpreter import MONITORING, TRACE_CALL, TRACE_LINE, TRACE_RETURN
 from .places import LAYER, MODEL, OTHER, OWN
 
 BACKWARD = LAYER + 1  # torch.autograd's backward() and grad()
+TRIALS = 3
 RESUMABLE = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR
 
 
@@ -24,6 +26,9 @@ class Listener:
     def line(self, code: CodeType, number: int, kind: int) -> bool:
         """True to hear no more of this line until `Tracer.unmute`."""
         return True
+
+    def came_to(self, code: CodeType, number: int, time: float, kind: int) -> None:
+        """The thread was at this line then, and its way there was muted."""
 
     def enter(self, frame: FrameType, kind: int) -> None:
         """A layer or a backward pass begins."""
@@ -42,7 +47,9 @@ class Tracer:
         self.listener = listener
         self.stopped = False
         self.calls = 0  # that the listener did not hear of, and that cost time all the same
+        self.call_cost = 0.0
         self._files: dict[str, int] = {}
+        self._torch_folder = guard.torch_folder()
         autograd = sys.modules["torch.autograd"]
         self.backward_codes = (autograd.backward.__code__, autograd.grad.__code__)
 
@@ -170,14 +177,21 @@ def _is_never_watched(code: CodeType, backward_codes: tuple[CodeType, ...]) -> b
 
 
 class TraceFunction(Tracer):
-    """Before Python 3.12. It sees one thread, and is called for every function there."""
+    """Before Python 3.12. It sees one thread, and is called for every function there.
+
+    It cannot mute one line, only a whole frame. So `unmute` notes which line the frame has come to.
+    """
 
     def start(self) -> None:
         if sys.gettrace() is not None and not isinstance(sys.gettrace(), TraceFunction):
             raise Refusal("A debugger or a coverage tool is tracing the job. Before Python 3.12 only one tool can.")
-        self._muted: set[tuple[int, int]] = set()
+        self._muted: dict[int, FrameType | None] = {}  # by the id of their code; None once they have returned
+        self._came_to: tuple[CodeType, int, float] | None = None
         Tracer.current = self
+        plain = _time_a_loop()
         interpreter.trace_this_thread(self)
+        self.call_cost = max(_time_a_loop() - plain, 0) * TRIALS / max(self.calls, 1)
+        self.calls = 0
 
     def __delitem__(self, arguments: slice) -> None:
         if self.stopped:
@@ -186,26 +200,52 @@ class TraceFunction(Tracer):
         try:
             frame = sys._getframe(1)
             code, event = frame.f_code, arguments.stop & 0xFF
-            if self._files.get(code.co_filename) == OTHER:
-                self.calls += 1
-                if event == TRACE_CALL and not code.co_flags & RESUMABLE:
-                    frame.f_trace_lines = False
+            if self._files.get(code.co_filename) != OTHER:
+                self._hear(frame, code, event)
                 return
-            kind = self.kind_of(code)
-            if event == TRACE_LINE and OWN <= kind <= MODEL:
-                if self._muted and (id(code), frame.f_lineno) in self._muted:
-                    self.calls += 1
-                elif self.listener.line(code, frame.f_lineno, kind):
-                    self._muted.add((id(code), frame.f_lineno))
-            elif event == TRACE_CALL and kind >= LAYER:
-                self.listener.enter(frame, kind)
-            elif event == TRACE_RETURN and kind != OTHER and (id(code), -1) not in self._muted:
-                if self.listener.leave(frame, kind):
-                    self._muted.add((id(code), -1))
-            else:
-                self.calls += 1
+            self.calls += 1
+            if event == TRACE_CALL:
+                if not code.co_flags & RESUMABLE:
+                    frame.f_trace_lines = False
+                if self._muted and code.co_filename.startswith(self._torch_folder):
+                    self.unmute()
         except Exception as error:
             self._give_up(error)
+
+    def _hear(self, frame: FrameType, code: CodeType, event: int) -> None:
+        muted = self._muted
+        if id(code) in muted and event != TRACE_LINE:
+            self.calls += 1
+            if event == TRACE_CALL and muted[id(code)] is None:
+                self._mute(frame)
+            elif event == TRACE_RETURN and muted[id(code)] is frame:
+                frame.f_trace_lines, muted[id(code)] = True, None
+            return
+        if self._came_to is not None:
+            came_to, self._came_to = self._came_to, None
+            self.listener.came_to(*came_to, self.kind_of(came_to[0]))
+        kind = self.kind_of(code)
+        if event == TRACE_LINE and kind in (OWN, MODEL):
+            if self.listener.line(code, frame.f_lineno, kind) and muted.get(id(code)) is None:
+                self._mute(frame)
+        elif event == TRACE_CALL and kind >= LAYER:
+            self.listener.enter(frame, kind)
+        elif event == TRACE_RETURN and kind != OTHER:
+            self.listener.leave(frame, kind)
+
+    def _mute(self, frame: FrameType) -> None:
+        frame.f_trace_lines = False
+        self._muted[id(frame.f_code)] = frame
+
+    def unmute(self) -> None:
+        muted, self._muted = self._muted, {}
+        frames = [frame for frame in muted.values() if frame is not None]
+        for frame in frames:
+            frame.f_trace_lines = True
+        if frames:
+            callers = {id(frame.f_back) for frame in frames}
+            innermost = next((frame for frame in frames if id(frame) not in callers), frames[0])
+            self._came_to = (innermost.f_code, innermost.f_lineno or 0, perf_counter())
 
     def __call__(self, *_: Any) -> None:
         """Reached if the job saves `sys.gettrace()` and later sets it again."""
@@ -213,13 +253,30 @@ class TraceFunction(Tracer):
 
     def _leave_thread(self) -> None:
         sys.settrace(None)
+        self._muted = {}
         frame: FrameType | None = sys._getframe()
         while frame is not None:
             frame.f_trace_lines = True
             frame = frame.f_back
 
-    def unmute(self) -> None:
-        self._muted = set()
+
+def _nothing() -> None:
+    pass
+
+
+def _loop() -> None:
+    for _ in range(50):
+        _nothing()
+
+
+def _time_a_loop() -> float:
+    """What tracing adds to plain Python is measured, so that it can be taken off the lines' times."""
+    times = []
+    for _ in range(TRIALS):
+        start = perf_counter()
+        _loop()
+        times.append(perf_counter() - start)
+    return min(times)
 
 
 def new_tracer(listener: Listener) -> Tracer:

@@ -5,10 +5,10 @@ import re
 import stat
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import NamedTuple
 
 from gputui.host import procfs
 from gputui.model.stacks import Call
-from gputui.stacks.pyspy import Place
 from gputui.system import background
 from gputui.system.masking import mask_source
 
@@ -19,7 +19,14 @@ PATIENCE = 0.25  # sources are often on NFS, and a stack is worth having without
 _LIBRARY_ROOT = re.compile(r".*/(?:site-packages|dist-packages|lib(?:64)?/python[\d.t]+|torchinductor_[^/]*)/")
 _TYPED_IN = ("<string>", "<stdin>", "<ipython-input")
 
+Place = tuple[str, str, int]  # function, path, line
+
 _files = background.Worker("sources")
+
+
+class SourceFile(NamedTuple):
+    lines: list[str]
+    edited: bool  # since the process started
 
 
 def is_own(path: str) -> bool:
@@ -29,21 +36,35 @@ def is_own(path: str) -> bool:
 
 
 def describe(pid: int, start_ticks: int, places: Iterable[Place]) -> dict[Place, Call]:
-    folder = procfs.link(f"/proc/{pid}/cwd") or "/"
-    own = {place: bool(place[1]) and bool(place[2]) and is_own(place[1]) for place in places}
-    paths = {path for (_, path, _), mine in own.items() if mine and not path.startswith("<")}
-    reading = (
-        _files.submit(lambda: {path: _source(pid, os.path.join(folder, path)) for path in paths}) if paths else None
-    )
-    sources = reading.result() if reading and reading.wait(PATIENCE) else {}
-    calls = {}
-    for place, mine in own.items():
-        function, path, line = place
-        changed_at, lines = sources.get(path) or (0.0, [])
-        edited = changed_at > procfs.start_time(start_ticks) + 2
-        source = _shown(lines[line - 1]) if 0 < line <= len(lines) and not edited else None
-        calls[place] = Call(function, _short(path, folder), line, path, mine, source, edited)
-    return calls
+    """With the source of the user's own lines."""
+    folder, wanted = folder_of(pid), set(places)
+    files = read_sources(pid, start_ticks, {path for _, path, line in wanted if path and line and is_own(path)})
+    return {place: call_at(place, folder, files.get(place[1])) for place in wanted}
+
+
+def folder_of(pid: int) -> str:
+    return procfs.link(f"/proc/{pid}/cwd") or "/"
+
+
+def read_sources(pid: int, start_ticks: int, paths: set[str], patience: float = PATIENCE) -> dict[str, SourceFile]:
+    """Those that can be read in time."""
+    folder, started = folder_of(pid), procfs.start_time(start_ticks)
+
+    def read() -> dict[str, SourceFile]:
+        found = {path: _source(pid, os.path.join(folder, path)) for path in paths if not path.startswith("<")}
+        return {path: SourceFile(file[1], edited=file[0] > started + 2) for path, file in found.items() if file}
+
+    if not paths:
+        return {}
+    reading = _files.submit(read)
+    return reading.result() if reading.wait(patience) else {}
+
+
+def call_at(place: Place, folder: str, file: SourceFile | None) -> Call:
+    function, path, line = place
+    edited = file is not None and file.edited
+    source = _shown(file.lines[line - 1]) if file and 0 < line <= len(file.lines) and not edited else None
+    return Call(function, _short(path, folder), line, path, bool(path and line) and is_own(path), source, edited)
 
 
 @lru_cache(1024)

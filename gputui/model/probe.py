@@ -1,0 +1,136 @@
+"""What the probe measured inside one process. Times are in seconds, and shares in percent of the measured time."""
+
+from dataclasses import dataclass
+
+from gputui.model.stacks import Call
+
+
+@dataclass(frozen=True, slots=True)
+class Rate:
+    """Counted from shapes, so each is the least that was done. The shares are of the card's limits."""
+
+    tflops: float | None = None
+    tflops_share: float | None = None
+    bandwidth: float | None = None  # GB/s
+    bandwidth_share: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    """One of torch's operations, or with no gradients one of its layers."""
+
+    name: str
+    inputs: tuple[tuple[int, ...], ...] = ()  # the shapes that are known
+    output: tuple[int, ...] | None = None
+    dtype: str | None = None
+    calls: float = 0  # in a step, or in all where there are no steps
+    timed: str = "backward"  # or "forward": the pass in which it was timed by itself
+    gpu: float | None = None
+    host: float = 0
+    rate: Rate = Rate()
+
+
+@dataclass(frozen=True, slots=True)
+class LineTime:
+    """A line, with all that it calls and the backward pass of what it computed."""
+
+    call: Call
+    gpu: float | None = None  # None for a job on the CPU
+    host: float = 0
+    idle: float | None = None  # the GPU had no work while the host was on this line
+    backward: float | None = None  # the part of `gpu`, or on the CPU of `host`
+    rate: Rate = Rate()
+    operations: tuple[Operation, ...] = ()  # those that are not under a line of `inside`
+
+
+@dataclass(frozen=True, slots=True)
+class OwnLine:
+    """A line of the user's, and the lines of libraries' models that ran below it."""
+
+    time: LineTime
+    inside: tuple[LineTime, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Kernel:
+    name: str
+    calls: int
+    seconds: float
+    share: float  # of all kernels' time
+    call: Call | None = None  # the line that launched most of it
+
+
+@dataclass(frozen=True, slots=True)
+class Excerpt:
+    """Consecutive lines of a source file, with secrets masked."""
+
+    path: str
+    first: int
+    lines: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Lines:
+    host: str
+    time: float
+    pid: int
+    rank: int | None = None
+    seconds: float = 0  # how long was traced
+    steps: int | None = None  # None where no whole step was seen
+    step_time: float | None = None
+    gpu_idle: float | None = None
+    card: str | None = None  # None for a job on the CPU
+    peak_tflops: float | None = None  # dense 16-bit, at the top clock
+    peak_bandwidth: float | None = None
+    lines: tuple[OwnLine, ...] = ()  # by GPU time, and then host time
+    kernels: tuple[Kernel, ...] = ()
+    excerpts: tuple[Excerpt, ...] = ()
+    notes: tuple[str, ...] = ()  # what could not be seen
+
+
+@dataclass(frozen=True, slots=True)
+class LineMemory:
+    call: Call
+    bytes: int = 0  # still held when a step ends
+    before_backward: int | None = None  # held when the backward pass begins, activations included
+    growth: int | None = None  # bytes a minute; None where too little was seen
+
+
+@dataclass(frozen=True, slots=True)
+class OwnLineMemory:
+    memory: LineMemory
+    inside: tuple[LineMemory, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class DeviceMemory:
+    """`allocated` is the four kinds. `reserved` adds cache and fragments, and the driver's figure the context."""
+
+    ordinal: int
+    gpu: int | None = None
+    total: int | None = None  # of the card
+    allocated: int = 0
+    peak: int = 0
+    reserved: int = 0
+    parameters: int | None = None
+    gradients: int | None = None
+    optimizer: int | None = None
+    other: int | None = None
+    cache: int = 0
+    fragments: int = 0  # free, but in blocks that are partly in use
+    context: int | None = None  # the context, and all else that did not go through torch
+    untraced: int = 0  # of `allocated`: from before tracing began, or made by the backward pass
+    growth: int | None = None
+    lines: tuple[OwnLineMemory, ...] = ()  # by bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    host: str
+    time: float
+    pid: int
+    rank: int | None = None
+    seconds: float = 0
+    devices: tuple[DeviceMemory, ...] = ()
+    excerpts: tuple[Excerpt, ...] = ()
+    notes: tuple[str, ...] = ()

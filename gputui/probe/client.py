@@ -1,0 +1,93 @@
+"""Asks the probe inside a local process."""
+
+import json
+import os
+import socket
+import struct
+import time
+from typing import Any
+
+from gputui.host import hook_report, procfs, targets
+from gputui.model.requests import Target
+from gputui.system.errors import Failure
+
+SILENCE = 5.0
+# The probe waits for a step to begin and to end, and for the GPU to catch up. It gives up well before this.
+LONGEST_WAIT = 75.0
+LARGEST_ANSWER = 128 * 2**20
+CURE = "Run `gputui enable` once in its Python environment, or start it with `gputui run`, and start it again."
+
+
+def ask(target: Target, request: str, seconds: float) -> dict[str, Any]:
+    targets.verify(target)
+    pid = target.pid
+    with socket.socket(socket.AF_UNIX) as channel:
+        channel.settimeout(SILENCE)
+        try:
+            channel.connect(_address(pid))
+            _check_peer(channel, target)
+            channel.sendall(json.dumps({"request": request, "seconds": seconds}).encode() + b"\n")
+            return _answer(channel, pid, time.monotonic() + 4 * seconds + LONGEST_WAIT)
+        except (TimeoutError, BlockingIOError):
+            raise Failure(_no_answer(pid)) from None
+        except OSError as error:
+            targets.verify(target)
+            raise Failure(f"The probe in process {pid} cannot be reached: {error.strerror}.") from None
+
+
+def _no_answer(pid: int) -> str:
+    stat = procfs.stat(pid)
+    if stat and stat.state in "Tt":
+        return f"Process {pid} is stopped, so it cannot answer."
+    return f"Process {pid} does not answer: it is hung, or in native code that holds the GIL. Its stack says where."
+
+
+def _address(pid: int) -> str:
+    if os.getuid() not in (0, procfs.uid(pid)):
+        raise Failure(f"Process {pid} is another user's, and only its owner can measure inside it.")
+    report = hook_report.read(hook_report.find(pid, 0))
+    match report.get("channel"):
+        case int(number):
+            return f"/proc/{pid}/fd/{number}"
+        case str(name):
+            return "\0" + name
+    raise Failure(_why_no_probe(pid, report))
+
+
+def _why_no_probe(pid: int, report: dict[str, Any]) -> str:
+    if not procfs.runs_python(pid):
+        return f"Process {pid} is not a Python process. If it is a launcher, pick its child."
+    if report and "variables" not in report:
+        return f"Process {pid} was started by an older gputui, which put no probe into it. Start it again."
+    environment = procfs.environment(pid) or {}
+    if environment.get("GPUTUI_PROBE", "").strip().lower() in ("0", "off", "no", "false"):
+        return f"The probe is switched off in process {pid}, by GPUTUI_PROBE."
+    if report or "gputui/hook" in environment.get("PYTHONPATH", ""):
+        return (
+            f"Process {pid} has no probe yet: it has not imported torch, or it is a forked worker that neither trains "
+            "nor uses the GPU. If it is a launcher or a worker, pick the process that does."
+        )
+    return f"Process {pid} has no probe, so gputui cannot see inside it. {CURE}"
+
+
+def _check_peer(channel: socket.socket, target: Target) -> None:
+    peer, _, _ = struct.unpack("iII", channel.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    targets.verify(target)
+    if peer not in (target.pid, os.getpid()):  # gVisor names the caller
+        raise Failure(f"Another process answers for the probe of process {target.pid}.")
+
+
+def _answer(channel: socket.socket, pid: int, deadline: float) -> dict[str, Any]:
+    """While it works the probe sends empty lines, unless something in the job keeps the GIL from it."""
+    with channel.makefile("rb") as lines:
+        while (line := lines.readline(LARGEST_ANSWER)) == b"\n":
+            if time.monotonic() > deadline:
+                raise Failure(f"Process {pid} did not finish its answer in time.")
+    if not line:
+        raise Failure(f"Process {pid} ended before it answered.")
+    answer = hook_report.parse(line)
+    if not answer:
+        raise Failure(f"The probe in process {pid} gave an answer that cannot be read.")
+    if "error" in answer:
+        raise Failure(str(answer["error"]))
+    return answer

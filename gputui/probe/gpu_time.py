@@ -1,0 +1,165 @@
+"""When the GPU worked, and for which mark.
+
+The time between two events is all work only if the second was queued before the first had fired. Otherwise the GPU may
+have run dry in between. Work is then certain from when the second was queued until it fired, and the part before that
+is judged by the probe's samples.
+"""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from statistics import median
+from typing import NamedTuple
+
+from gputui.probe.marks import NOTHING, Kind, Mark, Stretch
+
+# An event in an empty queue fires up to this much later than usual.
+JITTER = 6e-6
+SAMPLE_JITTER = 20e-6
+# A stream that waits for another goes on within this time of the other's end.
+HANDOVER = 30e-6
+
+
+class Work(NamedTuple):
+    start: float
+    end: float
+    mark: int
+
+
+class GpuTime(NamedTuple):
+    """By mark, in seconds."""
+
+    work: list[float]
+    idle: list[float]  # while the host was at that mark, and not inside the probe
+    unseen: float  # the host's time in marks whose work has no end, as in a hang or a graph's capture
+    delay: float  # how late an event in an empty stream usually fires
+
+
+def measure(stretch: Stretch) -> GpuTime:
+    marks = stretch.marks
+    fired, delay = _on_the_hosts_clock(stretch)
+    certain, doubtful, unseen = [], [], 0.0
+    for at, (mark, following) in enumerate(pairwise(marks)):
+        if mark.event == following.ending != NOTHING:
+            continue
+        start, end = fired(mark.event), fired(following.ending)
+        if math.isnan(start) or math.isnan(end):
+            unseen += following.entered - mark.left
+        elif mark.kind == Kind.PROBE_WORK:
+            continue
+        elif start >= following.recorded:
+            certain.append(Work(start, end, at))
+        else:
+            doubtful.append(Work(start, following.recorded, at))
+            if end - following.recorded > JITTER:
+                certain.append(Work(following.recorded, end, at))
+    work = _without_waits(sorted(certain + _sampled(doubtful, stretch, fired)), marks)
+    shares, gaps = _share_out(work, len(marks))
+    times = [time for mark in (marks[0], marks[-1]) if not math.isnan(time := fired(mark.event))]
+    if len(times) < 2:
+        times = [marks[0].left, marks[-1].entered]
+    return GpuTime(shares, _idle_by_mark(gaps, times[0], times[1], marks), unseen, delay)
+
+
+def _on_the_hosts_clock(stretch: Stretch) -> tuple[Callable[[int], float], float]:
+    """No event fires before it is recorded, and those in an empty queue fire at once. The two clocks drift."""
+    events = stretch.events
+    pairs = [*stretch.references, *stretch.samples]
+    pairs += [(mark.recorded, mark.event) for before, mark in pairwise(stretch.marks) if mark.event != before.event]
+    lags = sorted((time, events[event] - time) for time, event in pairs if event >= 0 and not math.isnan(events[event]))
+    if not lags:
+        return lambda _: math.nan, 0.0
+    start, end = lags[0][0], lags[-1][0]
+    third = (end - start) / 3
+    early = min((pair for pair in lags if pair[0] <= start + third), key=lambda pair: pair[1])
+    late = min((pair for pair in lags if pair[0] >= end - third), key=lambda pair: pair[1])
+    drift = (late[1] - early[1]) / (late[0] - early[0]) if late[0] > early[0] else 0.0
+    if abs(drift) > 1e-3:  # no clock drifts so: one of the two was held up
+        early, drift = min(early, late, key=lambda pair: pair[1]), 0.0
+
+    def fired(event: int) -> float:
+        if event == NOTHING:
+            return math.nan
+        time = events[event] - early[1]
+        return time - drift * (time - early[0])
+
+    delays = [lag for time, event in stretch.references if not math.isnan(lag := fired(event) - time)]
+    return fired, median(delays) if delays else 0.0
+
+
+def _sampled(doubtful: list[Work], stretch: Stretch, fired: Callable[[int], float]) -> list[Work]:
+    """The samples of all a place's visits count together, since most visits are too short to hold one."""
+    times = [time for time, _ in stretch.samples]
+    busy: defaultdict[int, float] = defaultdict(float)
+    watched: defaultdict[int, float] = defaultdict(float)
+    for start, end, at in doubtful:
+        place = stretch.marks[at].place
+        for number in range(bisect_left(times, start), bisect_right(times, end)):
+            time, event = stretch.samples[number]
+            # Plain Python holds the GIL and so gets fewer samples, each of which stands for more time.
+            weight = min(time - times[number - 1], end - start) if number else end - start
+            watched[place] += weight
+            if fired(event) - time > SAMPLE_JITTER:
+                busy[place] += weight
+    return [
+        Work(end - (end - start) * busy[place] / watched[place], end, at)
+        for start, end, at in doubtful
+        if busy.get(place := stretch.marks[at].place)
+    ]
+
+
+def _without_waits(work: list[Work], marks: list[Mark]) -> list[Work]:
+    """A stream that waits for another looks busy until just after the other's work, which was queued earlier, ends."""
+    switches = sorted(
+        (each.end, each.mark) for each in work if marks[each.mark + 1].ending != marks[each.mark + 1].event
+    )
+    kept = []
+    for each in work:
+        nearby = switches[
+            bisect_left(switches, (each.end - HANDOVER, 0)) : bisect_right(switches, (each.end, math.inf))
+        ]
+        awaited = [end for end, mark in nearby if mark < each.mark and end > each.start]
+        kept.append(each._replace(start=max(awaited)) if awaited else each)
+    return kept
+
+
+def _share_out(work: list[Work], count: int) -> tuple[list[float], list[tuple[float, float]]]:
+    """Each mark's time, of which streams that work at once get equal parts; and the gaps between all work."""
+    edges = sorted(
+        edge
+        for each in work
+        if each.end > each.start
+        for edge in ((each.start, 1, each.mark), (each.end, 0, each.mark))
+    )
+    shares, gaps = [0.0] * count, []
+    running: list[int] = []
+    last = -math.inf
+    for time, begins, mark in edges:
+        for each in running:
+            shares[each] += (time - last) / len(running)
+        if not running and time > last:
+            gaps.append((last, time))
+        if begins:
+            running.append(mark)
+        else:
+            running.remove(mark)
+        last = time
+    return shares, [*gaps, (last, math.inf)]
+
+
+def _idle_by_mark(gaps: list[tuple[float, float]], start: float, end: float, marks: list[Mark]) -> list[float]:
+    idle = [0.0] * len(marks)
+    lefts = [mark.left for mark in marks]
+    for gap_start, gap_end in gaps:
+        for at, seconds in _overlaps(max(gap_start, start), min(gap_end, end), marks, lefts):
+            idle[at] += seconds
+    return idle
+
+
+def _overlaps(start: float, end: float, marks: list[Mark], lefts: list[float]) -> Iterator[tuple[int, float]]:
+    for at in range(max(bisect_right(lefts, start) - 1, 0), min(bisect_left(lefts, end), len(marks) - 1)):
+        seconds = min(end, marks[at + 1].entered) - max(start, marks[at].left)
+        if seconds > 0:
+            yield at, seconds

@@ -1,0 +1,123 @@
+"""One traced stretch of a job's run, as the probe hands it over."""
+
+from array import array
+from base64 import b64decode
+from collections.abc import Iterator
+from enum import IntEnum
+from itertools import pairwise
+from statistics import median
+from typing import Any, NamedTuple
+
+NOTHING = -1
+SHORTEST_STEP = 100e-6
+
+SourceLine = tuple[str, str, int]  # path, function, number
+Place = tuple[SourceLine | None, SourceLine | None]  # the user's line, and the line of a library's model below it
+
+
+class Kind(IntEnum):
+    """What begins at a mark."""
+
+    LINE = 0
+    REST_OF_LINE = 1
+    BACKWARD_NODE = 2
+    LAYER_CALL = 3
+    PROBE_WORK = 4
+    STEP = 5
+    END = 6
+
+
+class Mark(NamedTuple):
+    kind: int
+    place: int
+    operation: int
+    backward: bool
+    entered: float  # the probe; all times are on the job's clock
+    recorded: float  # its event
+    left: float
+    unheard: float  # what tracing has cost between marks so far
+    ending: int  # the event after the last mark's work
+    event: int  # the event before this mark's work: the same one, unless the stream has changed
+
+
+class Stretch(NamedTuple):
+    marks: list[Mark]
+    steps: int | None
+    events: list[float]  # each one's time on the GPU's clock, or NaN
+    samples: list[tuple[float, int]]  # when an event was put into the job's stream in the middle of a line
+    references: list[tuple[float, int]]  # when one was put into an empty stream
+
+
+def numbers(text: str) -> list[float]:
+    return array("d", b64decode(text)).tolist()
+
+
+def rows(text: str, width: int) -> Iterator[tuple[float, ...]]:
+    return zip(*[iter(numbers(text))] * width, strict=True)
+
+
+def read_places(answer: dict[str, Any]) -> list[Place]:
+    def line(raw: Any) -> SourceLine | None:
+        return None if raw is None else (str(raw[0]), str(raw[1]), int(raw[2] or 0))
+
+    return [(line(own), line(model)) for own, model in answer["places"]]
+
+
+def read_marks(raw: dict[str, Any]) -> list[Mark]:
+    marks = [
+        Mark(int(kind), int(place), int(operation), bool(backward), entered, recorded, left, unheard, int(a), int(b))
+        for kind, place, operation, backward, entered, recorded, left, unheard, a, b in rows(raw["marks"], 10)
+    ]
+    if marks and marks[-1].kind != Kind.END and not any(mark.kind == Kind.STEP for mark in marks[1:]):
+        # The job stayed on its last line, and no event follows that line's work.
+        end = max(float(raw["ended"]), marks[-1].left)
+        marks.append(Mark(Kind.END, marks[-1].place, NOTHING, False, end, end, end, marks[-1].unheard, -1, -1))
+    return marks
+
+
+def read_stretch(raw: dict[str, Any], places: list[Place]) -> Stretch:
+    """Cut to whole steps, if it holds any."""
+    marks = read_marks(raw)
+    starts = [at for at, mark in enumerate(marks) if mark.kind == Kind.STEP]
+    if not starts:
+        starts = _passes(marks, places, [(path, function) for path, function in raw["stack"]])
+    steps = len(starts) - 1 if len(starts) > 1 else None
+    return Stretch(
+        marks[starts[0] : starts[-1] + 1] if steps else marks,
+        steps,
+        numbers(raw.get("events", "")),
+        [(time, int(event)) for time, event in rows(raw.get("samples", ""), 2) if event != NOTHING],
+        [(time, int(event)) for time, event in rows(raw.get("references", ""), 2)],
+    )
+
+
+def _passes(marks: list[Mark], places: list[Place], stack: list[tuple[str, str]]) -> list[int]:
+    """Where the probe counts no steps, a step is one pass through the costliest line of the outermost running loop."""
+    for function in stack:
+        lines = [
+            (at, line[2])
+            for at, mark in enumerate(marks)
+            if mark.kind == Kind.LINE
+            and not mark.backward
+            and (line := places[mark.place][1] or places[mark.place][0])
+            and line[:2] == function
+        ]
+        # A statement of several lines comes to one of them twice, but each time from another.
+        visits: dict[tuple[int, int], list[int]] = {}
+        for (_, before), (at, number) in pairwise(lines):
+            visits.setdefault((before, number), []).append(at)
+        ends = {at: end for (at, _), (end, _) in pairwise(lines)}
+        costs = [
+            (sum(marks[ends.get(at, -1)].entered - marks[at].left for at in starts), starts)
+            for starts in visits.values()
+            if _are_steps(starts, marks)
+        ]
+        if costs:
+            return max(costs)[1]
+    return []
+
+
+def _are_steps(starts: list[int], marks: list[Mark]) -> bool:
+    """Not the passes of a loop of plain Python, nor of one that is a small part of the run."""
+    passes = [marks[end].entered - marks[start].left for start, end in pairwise(starts)]
+    return bool(passes) and median(passes) > SHORTEST_STEP and sum(passes) > (marks[-1].left - marks[0].left) / 3

@@ -1,0 +1,64 @@
+"""Carries out the requests that measure inside a local process."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from gputui.host import ranks
+from gputui.model.frame import Frame
+from gputui.model.probe import Lines, Memory
+from gputui.model.requests import Target
+from gputui.probe import client, kernels, lines, marks, memory
+from gputui.probe.source_text import SourceText
+from gputui.system.errors import Failure
+
+SHORTEST, LONGEST = 0.1, 60.0
+
+
+def measure_lines(host: str, target: Target, seconds: float, with_kernels: bool) -> Lines:
+    answer = client.ask(target, "lines", _within_limits(seconds))
+    with _reading(target):
+        summary = lines.Summary(answer, _text(target, answer))
+        result = summary.lines(host, round(time.time(), 3), target.pid, ranks.rank_of(target.pid))
+    if not with_kernels:
+        return result
+    try:
+        answer = client.ask(target, "kernels", _within_limits(seconds))
+        with _reading(target):
+            found = kernels.summarize(answer, _text(target, answer))
+    except Failure as failure:
+        return replace(result, notes=(*result.notes, f"No kernel names: {failure}"))
+    if not found:
+        return replace(result, notes=(*result.notes, "No kernel names: torch's profiler saw no kernel."))
+    return replace(result, kernels=found)
+
+
+def measure_memory(host: str, target: Target, seconds: float, recent_frame: Callable[[], Frame]) -> Memory:
+    answer = client.ask(target, "memory", _within_limits(seconds))
+    with _reading(target):
+        text = _text(target, answer)
+        devices = memory.summarize(answer, text, recent_frame(), target.pid)
+        excerpts = text.excerpts(line.memory.call for device in devices for line in device.lines)
+        notes = tuple(memory.notes(answer, devices))
+    return Memory(host, round(time.time(), 3), target.pid, ranks.rank_of(target.pid), seconds, devices, excerpts, notes)
+
+
+def _within_limits(seconds: float) -> float:
+    if not seconds <= LONGEST:
+        raise Failure(f"The probe measures for at most {LONGEST:g} seconds.", 2)
+    return max(seconds, SHORTEST)
+
+
+def _text(target: Target, answer: dict[str, Any]) -> SourceText:
+    return SourceText(target, lines.source_lines(marks.read_places(answer)), answer["cells"])
+
+
+@contextmanager
+def _reading(target: Target) -> Iterator[None]:
+    """The answer comes from inside another program, which may be of another release."""
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
+        raise Failure(f"The probe in process {target.pid} gave an answer that cannot be read: {error!r}.") from error

@@ -1,0 +1,123 @@
+"""Adds the probe's snapshots of memory up by line, and finds what grows."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from itertools import pairwise
+from typing import Any
+
+from gputui.model.frame import Frame, GpuUse
+from gputui.model.probe import DeviceMemory, LineMemory, OwnLineMemory
+from gputui.model.stacks import Call
+from gputui.probe import marks
+from gputui.probe.marks import Place, SourceLine
+from gputui.probe.source_text import SourceText
+
+MOST_LINES, MOST_INSIDE = 100, 20
+UNTRACED: Place = (None, None)
+
+Held = Counter[Place]
+
+
+def summarize(answer: dict[str, Any], text: SourceText, frame: Frame, pid: int) -> tuple[DeviceMemory, ...]:
+    places = marks.read_places(answer)
+    return tuple(_device(raw, answer, places, text, frame, pid) for raw in answer["devices"])
+
+
+def _device(
+    raw: dict[str, Any], answer: dict[str, Any], places: list[Place], text: SourceText, frame: Frame, pid: int
+) -> DeviceMemory:
+    ordinal, allocated, reserved = int(raw["ordinal"]), int(raw["allocated"]), int(raw["reserved"])
+    history = History(answer, ordinal, places)
+    kinds = {kind: int(raw["kinds"].get(kind, 0)) for kind in ("parameters", "gradients", "optimizer")}
+    # Frozen objects are hidden from the search for parameters, which an optimizer alone then leads to.
+    known = bool(kinds["parameters"]) or not answer["frozen"]
+    use = _use(frame, pid, ordinal)
+    gpu = frame.gpu(use.gpu) if use else None
+    return DeviceMemory(
+        ordinal=ordinal,
+        gpu=use.gpu if use else None,
+        total=gpu.memory_total if gpu and use and use.mig is None else None,
+        allocated=allocated,
+        peak=int(raw["peak"]),
+        reserved=reserved,
+        parameters=kinds["parameters"] if known else None,
+        gradients=kinds["gradients"] if known else None,
+        optimizer=kinds["optimizer"],
+        other=max(allocated - sum(kinds.values()), 0) if known else None,
+        cache=max(reserved - allocated - int(raw["fragments"]), 0),
+        fragments=int(raw["fragments"]),
+        context=use.memory - reserved if use and use.memory and use.memory >= reserved else None,
+        untraced=history.held[-1][UNTRACED],
+        growth=history.growth(lambda _: True),
+        lines=history.lines(text),
+    )
+
+
+def _use(frame: Frame, pid: int, ordinal: int) -> GpuUse | None:
+    uses = [use for process in frame.processes if process.pid == pid for use in process.gpus]
+    return next((use for use in uses if use.torch and use.torch.ordinal == ordinal), None)
+
+
+class History:
+    """Of one device."""
+
+    def __init__(self, answer: dict[str, Any], ordinal: int, places: list[Place]) -> None:
+        def held(snapshot: dict[str, Any]) -> Held:
+            return Counter({places[place]: int(size) for device, place, size in snapshot["held"] if device == ordinal})
+
+        self.times = [float(snapshot["time"]) for snapshot in answer["snapshots"]]
+        self.held = [held(snapshot) for snapshot in answer["snapshots"]]
+        self._before_backward = held(answer["before_backward"]) if answer["before_backward"] else None
+
+    def growth(self, counts: Callable[[Place], bool]) -> int | None:
+        """By the least that was held in each third of the window, since a step's own tensors come and go."""
+        if len(self.held) < 3:
+            return None
+        sizes = [(sum(size for place, size in held.items() if counts(place))) for held in self.held]
+        edges = [len(sizes) * part // 3 for part in range(4)]
+        first, middle, last = (min(zip(sizes[a:b], self.times[a:b], strict=True)) for a, b in pairwise(edges))
+        if not first[0] < middle[0] < last[0]:
+            return 0
+        return round(60 * (last[0] - first[0]) / (last[1] - first[1]))
+
+    def lines(self, text: SourceText) -> tuple[OwnLineMemory, ...]:
+        places = {*self.held[-1], *(self._before_backward or ())} - {UNTRACED}
+        total_growth = self.growth(lambda _: True)
+        tree: dict[SourceLine | None, set[Place]] = {}
+        for place in places:
+            tree.setdefault(place[0], set()).add(place)
+        lines = [
+            OwnLineMemory(
+                self._line(text.call(own, own is not None), below, total_growth),
+                _ranked(self._line(text.call(at[1], False), {at}, total_growth) for at in below if at[1])[:MOST_INSIDE],
+            )
+            for own, below in tree.items()
+        ]
+        return tuple(sorted(lines, key=lambda line: _order(line.memory))[:MOST_LINES])
+
+    def _line(self, call: Call, places: set[Place], total_growth: int | None) -> LineMemory:
+        # A buffer that replaces untraced tensors with traced ones only seems to grow.
+        growth = self.growth(places.__contains__)
+        if growth and total_growth is not None:
+            growth = min(growth, total_growth)
+        peak = None if self._before_backward is None else sum(self._before_backward[place] for place in places)
+        return LineMemory(call, sum(self.held[-1][place] for place in places), peak, growth)
+
+
+def _ranked(lines: Iterable[LineMemory]) -> tuple[LineMemory, ...]:
+    return tuple(sorted(lines, key=_order))
+
+
+def _order(line: LineMemory) -> tuple[int, int, str]:
+    return -line.bytes, -(line.before_backward or 0), line.call.where
+
+
+def notes(answer: dict[str, Any], devices: tuple[DeviceMemory, ...]) -> Iterable[str]:
+    if not devices:
+        yield "torch holds no GPU memory in this process."
+    if any(device.parameters is None for device in devices):
+        yield "The job has frozen Python's garbage collector, which hides its parameters."
+    if any(device.growth is None for device in devices):
+        yield "Too few steps fell into the window to say what grows. Try a longer duration."
+    if devices and not answer["whole_steps"]:
+        yield "No step was counted, so this is a moment somewhere within the job's work."

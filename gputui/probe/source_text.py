@@ -1,0 +1,56 @@
+"""The job's source, for the lines that the probe names."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from gputui.host import code
+from gputui.model.probe import Excerpt
+from gputui.model.requests import Target
+from gputui.model.stacks import Call
+from gputui.probe.marks import SourceLine
+from gputui.system.masking import mask_source
+
+PATIENCE = 3.0
+AROUND = 8
+MOST_LINES = 1500
+ELSEWHERE = Call("(library code)", "")
+
+
+class SourceText:
+    def __init__(self, target: Target, lines: Iterable[SourceLine], cells: dict[str, Any]) -> None:
+        """`cells` is the source of a notebook, which is in no file."""
+        self._folder = code.folder_of(target.pid)
+        paths = {path for path, _, _ in lines} - cells.keys()
+        files = code.read_sources(target.pid, target.start_ticks or 0, paths, PATIENCE)
+        for path, text in cells.items():
+            files[path] = code.SourceFile([str(line).rstrip("\n") for line in text], edited=False)
+        # As a whole, since a secret's name and its value may be on different lines.
+        self._files = {
+            path: file._replace(lines=mask_source("\n".join(file.lines)).split("\n")) for path, file in files.items()
+        }
+        self._cells = set(cells)
+
+    def call(self, line: SourceLine | None, own: bool) -> Call:
+        if line is None:
+            return ELSEWHERE
+        path, function, number = line
+        call = replace(code.call_at((function, path, number), self._folder, self._files.get(path)), own=own)
+        return replace(call, file=f"cell {call.file.removesuffix('.py')}") if path in self._cells else call
+
+    def excerpts(self, calls: Iterable[Call]) -> tuple[Excerpt, ...]:
+        """Around each call in turn, while there is room."""
+        chosen: dict[str, set[int]] = {}
+        for call in calls:
+            if call.source is not None and sum(map(len, chosen.values())) < MOST_LINES:
+                last = min(call.line + AROUND, len(self._files[call.path].lines))
+                chosen.setdefault(call.path, set()).update(range(max(call.line - AROUND, 1), last + 1))
+        return tuple(excerpt for path, numbers in chosen.items() for excerpt in self._runs(path, numbers))
+
+    def _runs(self, path: str, numbers: set[int]) -> Iterable[Excerpt]:
+        for first in sorted(number for number in numbers if number - 1 not in numbers):
+            end = first
+            while end in numbers:
+                end += 1
+            lines = self._files[path].lines[first - 1 : end - 1]
+            yield Excerpt(path, first, tuple(line.expandtabs(4).rstrip()[: code.LONGEST_LINE] for line in lines))
