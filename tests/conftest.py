@@ -14,6 +14,7 @@ from hypothesis import settings
 from tests import standin
 from tests.support import GPUTUI, need
 from tests.terminal import PATIENCE, Terminal
+from tests.ui.rig import OPEN_RIGS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
@@ -29,6 +30,13 @@ KEPT_VARIABLES = ("TZ", "TMPDIR", "PYTHONPATH")
 
 def pytest_addoption(parser):
     parser.addoption("--update-snapshots", action="store_true", help="accept the screens as they are drawn now")
+
+
+@pytest.fixture(autouse=True)
+def close_rigs():
+    yield
+    while OPEN_RIGS:
+        OPEN_RIGS[-1].close()
 
 
 @pytest.fixture

@@ -14,38 +14,42 @@ from gputui.cli.targets import is_remote, open_source
 from gputui.config.settings import load_settings
 from gputui.config.themes import DEFAULT_THEME, load_theme
 from gputui.model.process_rows import Listing
-from gputui.ui.context import Context
+from gputui.ui.colors import Appearance, color_system
 from gputui.ui.feed import Feed
-from gputui.ui.monitor import Monitor
-from gputui.ui.painter import Painter
-from gputui.ui.panels.panel import Panel
-from gputui.ui.start import color_system, open_screen
+from gputui.ui.monitor import Monitor, Options
+from gputui.ui.panels.panel import Owner, Panel
+from gputui.ui.start import open_screen
 
 
-def run(arguments: Namespace, first_panel: Callable[[Context], Panel] | None = None, feed: Feed | None = None) -> int:
+def run(arguments: Namespace, first_panel: Callable[[Owner], Panel] | None = None, feed: Feed | None = None) -> int:
     gc.disable()  # until the screen is up: importing makes many objects and no garbage
     settings = load_settings()
     fitting_theme = "16color" if color_system().name == "STANDARD" else DEFAULT_THEME
     theme = load_theme(arguments.theme or settings.theme or fitting_theme)
     interval = arguments.interval or settings.interval
-    feed = feed or (_demo() if arguments.demo else Feed(open_source(arguments, interval), arguments.ids))
-    ascii_only = arguments.ascii or (not output.shows_unicode() if settings.ascii is None else settings.ascii)
+    if feed is None and arguments.demo:
+        feed = _demo()
+    elif feed is None:
+        feed = Feed(open_source(arguments, interval), arguments.ids, on_this_machine=not is_remote(arguments))
+    prefers_ascii = not output.shows_unicode() if settings.ascii is None else settings.ascii
+    ascii_only = arguments.ascii or prefers_ascii
     colors = theme.colors if output.wants_color() else {}
 
-    job_opener = partial(_job_feed, arguments, interval) if shutil.which("squeue") else None
-    with closing(Monitor(feed, Listing(settings.sort, tree=settings.tree), _demo, job_opener)) as monitor:
-        monitor.context.logdir = arguments.logdir
-        monitor.opens_on_jobs = bool(job_opener) and feed.live and not (first_panel or is_remote(arguments))
+    job_feed = partial(_job_feed, arguments, interval) if shutil.which("squeue") else None
+    opens_on_jobs = job_feed is not None and feed.on_this_machine and first_panel is None
+    options = Options(arguments.logdir, _demo, job_feed, opens_on_jobs)
+    with closing(Monitor(feed, Listing(settings.sort, tree=settings.tree), options)) as monitor:
         if first_panel:
-            monitor.stage.show(first_panel(monitor.context))
+            monitor.show(first_panel(monitor))
         if warnings := (*settings.warnings, *theme.warnings, *filter(None, [feed.source.warning])):
-            monitor.context.warn(" ".join(warnings))
+            monitor.warn(" ".join(warnings))
         if not ascii_only and isinstance(sys.stderr, io.TextIOWrapper):
             sys.stderr.reconfigure(encoding="utf-8", errors="replace")
-        return open_screen(monitor, Painter(colors, color_system(), ascii_only), settings.mouse)
+        return open_screen(monitor, Appearance(colors, color_system(), ascii_only), settings.mouse)
 
 
 def _demo() -> Feed:
+    # Reading recordings would delay every live screen's first frame.
     from gputui.sources.demo import demo_source
     from gputui.ui.replay_feed import ReplayFeed
 

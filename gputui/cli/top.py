@@ -30,16 +30,11 @@ def _live(arguments: Namespace) -> int:
     from gputui.cli import screen
     from gputui.model.requests import FindProcess
     from gputui.sources.local import LocalSource
-    from gputui.ui.context import Context
-    from gputui.ui.cursor import Subject
     from gputui.ui.panels.top import TopPanel
+    from gputui.ui.selection import Subject
 
     finder = LocalSource()
     subject = Subject(finder.host, process=finder.ask(FindProcess(finder.host, arguments.pid)))
-
-    def panel(context: Context) -> TopPanel:
-        opened = TopPanel(context, subject, arguments.workers)
-        opened.by_line, opened.idle_too = arguments.lines, arguments.idle
-        return opened
-
-    return screen.run(arguments, panel)
+    return screen.run(
+        arguments, lambda owner: TopPanel(owner, subject, arguments.workers, arguments.idle, arguments.lines)
+    )

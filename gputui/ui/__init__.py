@@ -1,1 +1,1 @@
-"""The live screen. Only app, canvas and terminal know Textual; the rest is plain Python."""
+"""The live screen. Input changes the state that a Monitor owns, the state is drawn, and Textual shows the lines."""

@@ -1,36 +1,42 @@
 """Follows the capture that the user started, whether or not its panel is open."""
 
 from collections.abc import Callable
+from functools import partial
 
 from gputui.model.captures import Capture, Captures
-from gputui.model.requests import Answer, ListCaptures, Request
-
-Ask = Callable[[Request[Answer], Callable[[Answer], None], Callable[[str], None]], None]
+from gputui.model.requests import ListCaptures
+from gputui.ui.work import Runner
 
 
 class CaptureWatch:
-    def __init__(self, ask: "Ask[Captures]", tell: Callable[[str], None]) -> None:
+    def __init__(self, runner: Runner, ended: Callable[[], None]) -> None:
         self.host = ""
         self.current: Capture | None = None  # until its result has been seen
-        self.watched = False
-        self._ask, self._tell = ask, tell
+        self._runner, self._ended = runner, ended
         self._asking = False
 
-    def tick(self, cancel: bool = False) -> None:
-        current = self.current
-        if not current or not current.running or (self._asking and not cancel):
+    def tick(self) -> None:
+        if not self._asking:
+            self._ask(cancel=False)
+
+    def cancel(self) -> None:
+        self._ask(cancel=True)
+
+    def _ask(self, cancel: bool) -> None:
+        capture = self.current
+        if capture and capture.running:
+            self._asking = True
+            request = ListCaptures(self.host, capture.report if cancel else None)
+            self._runner.ask(request, partial(self._listed, capture), partial(self._failed, capture))
+
+    def _listed(self, capture: Capture, listed: Captures) -> None:
+        self._asking = False
+        if self.current is not capture:
             return
+        stem = capture.report.removesuffix(".nsys-rep")
+        self.current = next((found for found in listed.captures if found.report.startswith(stem)), capture)
+        if not self.current.running:
+            self._ended()
 
-        def done(found: Captures) -> None:
-            self._asking = False
-            stem = current.report.removesuffix(".nsys-rep")
-            if self.current is current:
-                self.current = next((capture for capture in found.captures if capture.report.startswith(stem)), current)
-                if not self.current.running and not self.watched:
-                    self._tell("The capture has ended. Press n to see it.")
-
-        def failed(error: str) -> None:
-            done(Captures((Capture(current.report, "failed", error=error),)))
-
-        self._asking = True
-        self._ask(ListCaptures(self.host, current.report if cancel else None), done, failed)
+    def _failed(self, capture: Capture, error: str) -> None:
+        self._listed(capture, Captures((Capture(capture.report, "failed", error=error),)))

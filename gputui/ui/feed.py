@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from gputui.diagnose.flags import Flags
+from gputui.diagnose.flags import Flags, Words
 from gputui.gpu.selection import narrow
 from gputui.model.events import Event
 from gputui.model.frame import Frame
@@ -20,11 +20,18 @@ from gputui.views.spans import Line
 KEEP_EVERY = 5  # ticks
 MOST_KEPT = 360
 MOST_KEPT_ROWS = 6000  # cards and processes in all kept frames, which is what they cost in memory
+MOST_EVENTS_TOLD = 3
 
-Arrived = Callable[["Feed", Sequence[Frame]], None]
+
+class Update(NamedTuple):
+    """Frames, with the slow work on them done."""
+
+    frames: Sequence[Frame]
+    words: Sequence[Words]  # for each frame
+    after_seek: dict[str, Moment] | None = None  # these hold the frames already, and replace all earlier moments
 
 
-class Kept(NamedTuple):
+class Checkpoint(NamedTuple):
     moments: dict[str, Moment]
     events: list[Event]
     rows: int
@@ -34,59 +41,63 @@ class Feed:
     live = True
     scopes: tuple[str, ...] = ()
 
-    def __init__(self, source: Source, ids: Sequence[str] = ()) -> None:
+    def __init__(self, source: Source, ids: Sequence[str] = (), on_this_machine: bool = False) -> None:
         self.source = source
+        self.on_this_machine = on_this_machine
         self.host: str | None = None
         self.error: str | None = None
         self._ids = ids
         self._latest: dict[str, Moment] = {}
-        self._flags: dict[str, Flags] = {}
         self._held: dict[str, Moment] | None = None
-        self._kept: deque[Kept] = deque()
+        self._checkpoints: deque[Checkpoint] = deque()
         self._kept_rows = 0
         self._events: list[Event] = []
 
-    def _deliveries(self) -> Iterable[Callable[[], Sequence[Frame]]]:
-        """Runs in the background; what it yields runs on the screen's thread."""
-        return (partial(self._take, [frame]) for frame in self.source.frames())
+    def start(self, inbox: Inbox, arrived: Callable[["Feed", Update], None]) -> None:
+        def deliver(update: Update) -> None:
+            self._take(update)
+            arrived(self, update)
 
-    def start(self, inbox: Inbox, arrived: Arrived) -> None:
-        def deliver(take: Callable[[], Sequence[Frame]]) -> None:
-            arrived(self, take())
-
-        def pump() -> None:
+        def read() -> None:
             try:
-                for take in self._deliveries():
-                    inbox.post(partial(deliver, take))
+                for update in self._updates():
+                    inbox.post(partial(deliver, update))
             except Failure as failure:
                 inbox.post(partial(setattr, self, "error", str(failure)))
             except Exception as bug:
                 inbox.post(partial(reraise, bug))
 
-        background.start(pump)
+        background.start(read)
 
-    def _take(self, frames: Sequence[Frame]) -> Sequence[Frame]:
-        frames = [narrow(frame, self._ids) for frame in frames]
-        for frame in frames:
+    def _updates(self) -> Iterable[Update]:
+        """Runs in the background."""
+        flags: dict[str, Flags] = {}
+        for whole in self.source.frames():
+            frame = narrow(whole, self._ids)
+            yield Update([frame], [words_for(frame, flags)])
+
+    def _add(self, moments: dict[str, Moment], frame: Frame, words: Words) -> Moment:
+        before = moments.get(frame.host)
+        history = before.history if before else History(self.source.interval)
+        moments[frame.host] = history.add(frame)._replace(words=words)
+        return moments[frame.host]
+
+    def _take(self, update: Update) -> None:
+        for frame, words in zip(update.frames, update.words, strict=True):
             before = self._latest.get(frame.host)
-            history = before.history if before else History(self.source.interval)
-            flags = self._flags[frame.host] = self._flags[frame.host] if before else Flags()
-            if self.live or frames[-1].time - frame.time < 60:  # a seek reads much further back, for the charts
-                flags.add(frame)
-            moment = self._latest[frame.host] = history.add(frame)._replace(words=flags.words)
+            moment = self._add(self._latest, frame, words)
             self.host = self.host or frame.host
-            if self.live:
-                self._events += changes(before.frame if before else None, frame, self.source.interval)
-                if frame.host == self.host and (self._events or moment.slot % KEEP_EVERY == 1):
-                    self._keep()
-        return frames
+            self._events += changes(before.frame if before else None, frame, self.source.interval)
+            if frame.host == self.host and (self._events or moment.slot % KEEP_EVERY == 1):
+                self._keep()
 
     def _keep(self) -> None:
+        kept = self._checkpoints
         rows = sum(len(moment.frame.gpus) + len(moment.frame.processes) for moment in self._latest.values())
-        self._kept.append(Kept(dict(self._latest), self._events[:3], rows))
+        kept.append(Checkpoint(dict(self._latest), self._events[:MOST_EVENTS_TOLD], rows))
         self._events, self._kept_rows = [], self._kept_rows + rows
-        while len(self._kept) > MOST_KEPT or (self._kept_rows > MOST_KEPT_ROWS and len(self._kept) > 2):
-            self._kept_rows -= self._kept.popleft().rows
+        while len(kept) > MOST_KEPT or (self._kept_rows > MOST_KEPT_ROWS and len(kept) > 2):
+            self._kept_rows -= kept.popleft().rows
 
     @property
     def moments(self) -> dict[str, Moment]:
@@ -106,27 +117,30 @@ class Feed:
 
     @property
     def paused(self) -> bool:
-        return self._held is not None
+        return self.frozen
 
     @property
     def frozen(self) -> bool:
         """Whether frames that arrive are kept from view."""
-        return self.paused
+        return self._held is not None
 
     def toggle_pause(self) -> None:
         """History goes on filling, so a pause leaves no gap."""
-        self._held = None if self._held else dict(self._latest) or None
+        if self._held:
+            self._held = None
+        elif self._latest:
+            self._held = dict(self._latest)
 
     def travel(self, direction: int, to_event: bool) -> str | None:
         """Returns what to tell the user. Going forward past the last kept moment is going live."""
-        if (now := self.moment) is None:
+        now = self.moment
+        if now is None:
             return None
-        ahead = (kept for kept in list(self._kept)[::direction] if kept.events or not to_event)
-        slots = ((kept, kept.moments[now.frame.host].slot) for kept in ahead if now.frame.host in kept.moments)
-        found = next((kept for kept, slot in slots if (slot - now.slot) * direction > 0), None)
-        if found:
-            self._held = found.moments
-            return "; ".join(event.text for event in found.events) or None
+        for kept in list(self._checkpoints)[::direction]:
+            then = kept.moments.get(now.frame.host)
+            if then and (then.slot - now.slot) * direction > 0 and (kept.events or not to_event):
+                self._held = kept.moments
+                return "; ".join(event.text for event in kept.events) or None
         if direction > 0:
             self._held = None
             return None
@@ -139,4 +153,11 @@ class Feed:
     def timeline(self, width: int) -> Line:
         return []
 
-    def seek(self, fraction: float) -> None: ...
+    def click_timeline(self, x: int, width: int) -> None: ...
+
+
+def words_for(frame: Frame, flags: dict[str, Flags]) -> Words:
+    if frame.host not in flags:
+        flags[frame.host] = Flags()
+    flags[frame.host].add(frame)
+    return flags[frame.host].words

@@ -1,42 +1,95 @@
 """The bottom line: as many key hints as fit."""
 
 from functools import lru_cache
+from typing import NamedTuple
 
 from gputui.ui import keys
+from gputui.ui.state import ScreenState
 from gputui.views.spans import Line, cells, spread
 
-Hint = tuple[str, str]  # a key's name, and its word
-Scopes = tuple[str, ...]
 
-IN_A_REPLAY = [("space", "pause"), ("]", "seek"), ("w", "why"), ("d", "dump"), ("}", "event"), (">", "faster")]
-
-
-def _hints(scopes: Scopes, shadowing: Scopes = ()) -> list[Hint]:
-    offered = (key for scope in scopes for key in keys.KEYS[scope] if key.hint)
-    return [(key.names[0], key.hint) for key in offered if not keys.bound(shadowing, key.names[0])]
+class Hint(NamedTuple):
+    key: str
+    word: str
 
 
-def _width(hints: list[Hint]) -> int:
-    return sum(cells(keys.key_label(name) + word) + 3 for name, word in hints)
+class Footer(NamedTuple):
+    line: Line
+    spans: list[tuple[range, str]]  # each hint's cells and key, for the mouse
+
+
+IN_A_REPLAY = (
+    Hint("space", "pause"),
+    Hint("]", "seek"),
+    Hint("w", "why"),
+    Hint("d", "dump"),
+    Hint("}", "event"),
+    Hint(">", "faster"),
+)
+AT_THE_RIGHT = (Hint("?", "help"), Hint("q", "quit"))
+
+
+def draw_footer(state: ScreenState) -> Footer:
+    panel = state.front_panel
+    if panel is None:
+        hints = [*_leading_hints(state), *_hints_of((keys.EVERYWHERE, *state.charts.scopes))]
+        return _fit(tuple(hints), state.size.width)
+    hints = [Hint("escape", "back"), *_hints_of(panel.scopes)]
+    hints += [Hint("F", "shrink" if state.maximized else "full"), Hint("C", "copy")]
+    for key in keys.reachable((*panel.scopes, keys.EVERYWHERE)):
+        refused = key.action in keys.ON_A_ROW and (panel.has_own_selection or state.maximized)
+        if key.hint and not refused:
+            hints.append(Hint(key.names[0], key.hint))
+    return _fit(tuple(hints), state.size.width)
+
+
+def _leading_hints(state: ScreenState) -> list[Hint]:
+    hints = []
+    if state.maximized:
+        hints.append(Hint("escape", "back"))
+    elif state.feed.frozen:
+        hints.append(Hint("escape", "live"))
+    elif state.inside_node:
+        hints.append(Hint("escape", "nodes"))
+    elif state.visiting:
+        hints.append(Hint("escape", "leave"))
+    if state.offers_demo:
+        hints.append(Hint("m", "demo"))
+    if state.shows_nodes:
+        hints += [Hint("enter", "node"), Hint("w", "why"), Hint("D", "ranks")]
+    if not state.feed.live:
+        hints += IN_A_REPLAY
+    return hints
+
+
+@lru_cache
+def _hints_of(scopes: tuple[str, ...]) -> tuple[Hint, ...]:
+    return tuple(Hint(key.names[0], key.hint) for key in keys.reachable(scopes) if key.hint)
 
 
 @lru_cache(maxsize=8)
-def footer(
-    panel: Scopes | None, charts: Scopes, lead: tuple[Hint, ...], width: int
-) -> tuple[Line, list[tuple[int, str]]]:
-    """The line, and each hint's right edge with its key, for the mouse."""
-    if panel is None:
-        hints = [*lead, *_hints((keys.EVERYWHERE, *charts))]
-    else:
-        hints = [("escape", "back"), *_hints(panel), *_hints((keys.EVERYWHERE,), panel)]
-    hints = [hint for at, hint in enumerate(hints) if hint[0] not in dict(hints[:at])]
-    last = [("?", "help"), ("q", "quit")]
-    while hints and _width(hints + last) >= width:
-        hints.pop()
-    left, right = (
-        [span for name, word in part for span in ((f" {keys.key_label(name)}", "accent bold"), (f" {word} ", ""))]
-        for part in (hints, last)
-    )
-    edges = [(_width(hints[: at + 1]), name) for at, (name, _) in enumerate(hints)]
-    edges += [(width - _width(last), ""), (width - _width(last[1:]), "?"), (width, "q")]
-    return spread(left, right, width) if hints else right, edges
+def _fit(offered: tuple[Hint, ...], width: int) -> Footer:
+    hints: list[Hint] = []
+    room = width - sum(map(_width, AT_THE_RIGHT))
+    for hint in offered:
+        if any(hint.key == taken.key for taken in hints):
+            continue
+        if _width(hint) >= room:
+            break
+        hints.append(hint)
+        room -= _width(hint)
+    spans, x = [], 0
+    for hint in (*hints, *AT_THE_RIGHT):
+        if hint is AT_THE_RIGHT[0]:
+            x += room
+        spans.append((range(x, x + _width(hint)), hint.key))
+        x += _width(hint)
+    return Footer(spread(_line(tuple(hints)) or [(" ", "")], _line(AT_THE_RIGHT), width), spans)
+
+
+def _width(hint: Hint) -> int:
+    return cells(keys.key_label(hint.key) + hint.word) + 3
+
+
+def _line(hints: tuple[Hint, ...]) -> Line:
+    return [span for key, word in hints for span in ((f" {keys.key_label(key)}", "accent bold"), (f" {word} ", ""))]

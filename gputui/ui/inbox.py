@@ -1,8 +1,10 @@
 """Carries results from background threads to the screen's thread."""
 
+import socket
 import threading
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
@@ -15,16 +17,29 @@ MOST_WAITING = 512  # a terminal that takes no output must not make frames pile 
 
 
 class Inbox:
+    """It is readable, for `select` or an event loop, once something waits in it."""
+
     def __init__(self) -> None:
-        self.wake: Callable[[], object] = lambda: None
         self.running = 0
         self._waiting: deque[Callable[[], None]] = deque()
         self._room = threading.Semaphore(MOST_WAITING)
+        self._reader, self._writer = socket.socketpair()
+        self._reader.setblocking(False)
+        self._writer.setblocking(False)
+
+    def fileno(self) -> int:
+        return self._reader.fileno()
 
     def post(self, action: Callable[[], None]) -> None:
         self._room.acquire()
         self._waiting.append(action)
-        self.wake()
+        with suppress(OSError):  # it is full, and so readable already, or closed
+            self._writer.send(b"\0")
+
+    def acknowledge(self) -> None:
+        """Makes it unreadable until the next post."""
+        with suppress(BlockingIOError):
+            self._reader.recv(MOST_WAITING)
 
     def drain(self) -> bool:
         """Runs what is waiting, and says whether anything was."""
@@ -55,6 +70,10 @@ class Inbox:
             background.start(work)
         except background.NoThread as failure:
             self.post(partial(finish, partial(failed, str(failure))))
+
+    def close(self) -> None:
+        self._writer.close()
+        self._reader.close()
 
 
 def reraise(bug: Exception) -> None:

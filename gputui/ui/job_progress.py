@@ -2,50 +2,48 @@
 
 from gputui.model.requests import FindLogdirs, ReadScalars, Target
 from gputui.model.series import Logdirs, Scalars, View
-from gputui.ui.context import Context
-from gputui.ui.cursor import Subject
-from gputui.ui.panels.panel import Query
+from gputui.ui.panels.panel import Owner
+from gputui.ui.selection import Subject
+from gputui.ui.work import Query
 from gputui.views.scalars import progress_line
 from gputui.views.spans import Line
 
 READ_EVERY = 2.0
-SEARCH_AGAIN = (5.0, 60.0)  # at first, and at most: most processes write no scalars
+FIRST_SEARCH_GAP, LONGEST_SEARCH_GAP = 5.0, 60.0  # most processes write no scalars
 
 
 class JobProgress:
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._reset(None)
+    """Of one folder, or of one process whose folder it looks for."""
 
-    def _reset(self, key: object) -> None:
-        self._key = key
-        self._found, self._scalars = Query[Logdirs](self._context), Query[Scalars](self._context)
-        self._due, self._pause = 0.0, SEARCH_AGAIN[0]
+    def __init__(self, owner: Owner, subject: Subject, folder: str | None) -> None:
+        self.key = self.key_of(subject, folder)
+        self._owner, self._subject, self._folder = owner, subject, folder
+        self._search, self._scalars = Query[Logdirs](owner, self._found), Query[Scalars](owner)
+        self._due, self._search_gap = 0.0, FIRST_SEARCH_GAP
 
-    def tick(self, subject: Subject | None, owned: bool) -> None:
-        context, process = self._context, subject.process if subject and owned else None
-        key = (context.feed, context.logdir or (subject and process and (subject.host, process.identity)))
-        if key != self._key:
-            self._reset(key)
-        folder = context.logdir or (self._found.answer and self._found.answer.own)
-        if subject is None or (
-            context.clock() < self._due and (self._scalars.answer or self._scalars.error or not folder)
-        ):
+    @staticmethod
+    def key_of(subject: Subject, folder: str | None) -> object:
+        return (subject.host, folder) if folder else subject.process_key
+
+    def tick(self) -> None:
+        now, subject = self._owner.clock(), self._subject
+        if now < self._due and self._owner.feed.live:
             return
-        if folder:
-            self._scalars.ask(ReadScalars(subject.host, folder, View(most_runs=1)))
-            self._due = context.clock() + READ_EVERY * context.feed.live
-        elif process:
-            request = FindLogdirs(subject.host, Target.of(process))
-            self._found.ask(
-                request, lambda found: self.tick(subject, owned) if found.own and key == self._key else None
-            )
-            self._due, self._pause = (
-                context.clock() + self._pause * context.feed.live,
-                min(2 * self._pause, SEARCH_AGAIN[1]),
-            )
+        if self._folder:
+            self._scalars.ask(ReadScalars(subject.host, self._folder, View(most_runs=1)))
+            self._due = now + READ_EVERY
+        elif subject.process:
+            self._search.ask(FindLogdirs(subject.host, Target.of(subject.process)))
+            self._due = now + self._search_gap
+            self._search_gap = min(2 * self._search_gap, LONGEST_SEARCH_GAP)
 
-    def line(self) -> Line:
+    def _found(self, logdirs: Logdirs) -> None:
+        if logdirs.own:
+            self._folder, self._due = logdirs.own, 0.0
+            self.tick()
+
+    def lines(self) -> list[Line]:
         answer = self._scalars.answer
-        shown = answer and answer.series and answer.progress is None and not self._context.feed.frozen
-        return [(" ", ""), *progress_line(answer.series[0], answer.time)] if answer and shown else []
+        if not answer or not answer.series or answer.progress is not None:
+            return []
+        return [[(" ", ""), *progress_line(answer.series[0], answer.time)]]

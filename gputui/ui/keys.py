@@ -1,19 +1,20 @@
-"""Every key: the one table behind the bindings, the footer, the help and the manual's page."""
+"""Every key: the one table behind the bindings, the footer, the help, the palette and the manual's page."""
 
 from typing import NamedTuple
 
 
 class Key(NamedTuple):
     names: tuple[str, ...]
-    action: str  # the method `do_<action>` of the open panel, or of the monitor
+    action: str  # the method `do_<action>` of the panel or feed whose scope it is in; else see keyboard.py
     help: str
     hint: str = ""  # its word in the footer, where earlier keys have the first claim to room
-
     takes_name: bool = False
 
     @property
     def label(self) -> str:
-        return f"{self.names[0]} to {self.names[-1]}" if self.takes_name else " ".join(map(key_label, self.names))
+        if self.takes_name:
+            return f"{self.names[0]} to {self.names[-1]}"
+        return " ".join(map(key_label, self.names))
 
 
 def _key(names: str, action: str, help: str, hint: str = "") -> Key:
@@ -22,6 +23,14 @@ def _key(names: str, action: str, help: str, hint: str = "") -> Key:
 
 EVERYWHERE = "Everywhere"
 SCROLLING = "In a panel"
+NODES = "Nodes"
+FORM = "In a prompt"
+
+# Actions on the selected row, which are refused unless it is in view.
+ON_A_ROW = frozenset(
+    {"why", "dump", "top", "flame", "nsys", "scalars", "details", "environment", "terminate", "kill", "interrupt"}
+)
+MOVES = frozenset({"up", "down", "left", "right", "page_up", "page_down", "first", "last"})
 
 # A panel's scopes come before EVERYWHERE, so a panel may give a key another meaning.
 KEYS: dict[str, tuple[Key, ...]] = {
@@ -35,6 +44,7 @@ KEYS: dict[str, tuple[Key, ...]] = {
         _key("s", "scalars", "TensorBoard scalars", "scalars"),
         _key("enter", "details", "details of the card and the process", "details"),
         _key("/", "filter", "filter by words, gpu:N or rank:N", "filter"),
+        _key("ctrl+p", "palette", "find a command by its name", "commands"),
         _key("t", "tree", "process tree, with children such as DataLoader workers", "tree"),
         _key("e", "environment", "environment, secrets masked", "env"),
         _key(",", "sort_previous", "sort by the previous column"),
@@ -50,6 +60,8 @@ KEYS: dict[str, tuple[Key, ...]] = {
         _key("}", "later_event", "to the next event"),
         _key("l", "record", "start or stop recording", "record"),
         _key("b", "jobs", "your Slurm jobs, and the cluster's free GPUs", "jobs"),
+        _key("F", "maximize", "give the panel or the charts the whole screen, or take it back"),
+        _key("C", "copy", "copy the panel, or with none the screen; also over ssh (OSC 52)"),
         _key("up k", "up", "select the row above"),
         _key("down j", "down", "select the row below"),
         _key("pageup", "page_up", "a page up"),
@@ -57,10 +69,12 @@ KEYS: dict[str, tuple[Key, ...]] = {
         _key("home", "first", "select the first row"),
         _key("end", "last", "select the last row"),
         _key("tab", "next", "select the next row, and take the open panel along"),
-        _key("shift+tab", "previous", "the same for the previous row"),
+        _key("shift+tab", "previous", "select the previous row, and take the open panel along"),
         _key("m", "demo", "play the demo, where there is no GPU"),
         _key("escape", "back", "back: from a panel, a filter, a node, a job or the demo"),
         _key("? h", "help", "help"),
+        _key("ctrl+l", "redraw", "redraw the screen"),
+        _key("ctrl+z", "suspend", "suspend gputui; the shell's fg brings it back"),
         _key("q ctrl+c", "quit", "quit; never signals a job"),
     ),
     "Replay": (
@@ -87,8 +101,7 @@ KEYS: dict[str, tuple[Key, ...]] = {
         _key("a", "threads", "all threads, or the main one", "threads"),
         _key("N", "native", "native frames; this pauses the job for about a second", "native"),
         _key("L", "locals", "local variables, which may hold secrets", "locals"),
-        _key("S", "save", "save to a file, without locals", "save"),
-        _key("C", "copy", "copy, also over ssh (OSC 52)", "copy"),
+        _key("S", "save", "save to a file; saving and copying leave out locals", "save"),
     ),
     "Top": (
         _key("v", "lines", "by line or by function", "lines"),
@@ -99,6 +112,8 @@ KEYS: dict[str, tuple[Key, ...]] = {
         _key("up k", "up", "to the caller"),
         _key("left", "left", "to the left"),
         _key("right", "right", "to the right"),
+        _key("home", "first", "to the root"),
+        _key("end", "last", "down the largest callees, to the last"),
         _key("enter", "zoom", "zoom in; Esc zooms out", "zoom"),
         _key("x", "fold", "unfold or fold library frames", "unfold"),
         _key("S", "save", "save as SVG, speedscope or raw", "save"),
@@ -123,7 +138,7 @@ KEYS: dict[str, tuple[Key, ...]] = {
         _key("+ =", "zoom_in", "zoom in at the cursor", "zoom"),
         _key("-", "zoom_out", "show everything"),
         _key("a", "all_runs", "with or without the earlier runs beside the job's own", "all runs"),
-        _key("o", "folder", "open another folder"),
+        _key("o", "folder", "open another folder for this process"),
     ),
     "Captures": (
         _key("enter", "open", "open an earlier capture", "open"),
@@ -140,7 +155,7 @@ KEYS: dict[str, tuple[Key, ...]] = {
         _key("o", "captures", "earlier captures", "earlier"),
     ),
     "Jobs": (_key("enter", "open", "open the job", "open"),),
-    "Nodes": (
+    NODES: (
         _key("enter", "enter", "go into the node"),
         _key("up k", "up", "the node above"),
         _key("down j", "down", "the node below"),
@@ -148,12 +163,17 @@ KEYS: dict[str, tuple[Key, ...]] = {
         _key("right", "right", "the next node"),
     ),
     "Environment": (_key("/", "filter", "filter the variables", "filter"),),
+    FORM: (
+        _key("enter", "accept", "done, or to the next field"),
+        _key("escape", "cancel", "cancel, and restore what was there"),
+        _key("up", "older", "an earlier entry"),
+        _key("down", "newer", "a later entry"),
+        _key("tab", "complete", "complete a path, or go to the next field"),
+        _key("shift+tab", "previous", "to the field before"),
+    ),
 }
 
-_LABELS = {
-    **{"up": "↑", "down": "↓", "left": "←", "right": "→", "pageup": "PgUp", "pagedown": "PgDn"},
-    **{"escape": "Esc", "ctrl+c": "Ctrl-C", "shift+tab": "Shift-Tab"},
-}
+_LABELS = {"up": "↑", "down": "↓", "left": "←", "right": "→", "pageup": "PgUp", "pagedown": "PgDn", "escape": "Esc"}
 _KOREAN = dict(
     zip("ㅂㅈㄷㄱㅅㅛㅕㅑㅐㅔㅁㄴㅇㄹㅎㅗㅓㅏㅣㅋㅌㅊㅍㅠㅜㅡㅆㄲ", "qwertyuiopasdfghjklzxcvbnmTR", strict=True)
 )
@@ -161,7 +181,9 @@ _BOUND = {scope: {name: key for key in keys for name in key.names} for scope, ke
 
 
 def key_label(name: str) -> str:
-    return _LABELS.get(name, name.title() if len(name) > 1 else name)
+    if len(name) == 1:
+        return name
+    return _LABELS.get(name, name.title().replace("+", "-"))
 
 
 def latin(name: str) -> str:
@@ -170,7 +192,15 @@ def latin(name: str) -> str:
 
 
 def bound(scopes: tuple[str, ...], name: str) -> Key | None:
-    return next((key for scope in scopes if (key := _BOUND[scope].get(latin(name)))), None)
+    for scope in scopes:
+        if latin(name) in _BOUND[scope]:
+            return _BOUND[scope][latin(name)]
+    return None
+
+
+def reachable(scopes: tuple[str, ...]) -> list[Key]:
+    """The keys of these scopes, without those to which an earlier scope gives another meaning."""
+    return [key for scope in scopes for key in KEYS[scope] if bound(scopes, key.names[0]) is key]
 
 
 def as_markdown() -> str:

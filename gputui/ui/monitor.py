@@ -1,232 +1,323 @@
-"""Wires the screen together: frames come in, keys go to whatever owns them, and lines come out."""
+"""The owner of the screen's state. Frames, answers and input all change it here, on the screen's thread."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable
 from functools import partial
+from typing import Literal, NamedTuple, TypeVar
 
 from gputui.model.frame import STARTING, Frame
-from gputui.model.process_rows import SORT_COLUMNS, Listing
-from gputui.ui import keys
-from gputui.ui.context import Context
-from gputui.ui.dialogs import Prompt
-from gputui.ui.feed import Feed
+from gputui.model.process_rows import Listing
+from gputui.model.requests import Answer, Request
+from gputui.system import background
+from gputui.ui.capture_watch import CaptureWatch
+from gputui.ui.dialogs import Dialog
+from gputui.ui.drawing import Drawing, draw
+from gputui.ui.feed import Feed, Update
+from gputui.ui.inbox import Inbox
 from gputui.ui.job_progress import JobProgress
-from gputui.ui.layout import Layout
+from gputui.ui.layout import arrange
 from gputui.ui.panels.captures import CapturesPanel
-from gputui.ui.panels.details import DetailsPanel
-from gputui.ui.panels.environment import EnvironmentPanel
-from gputui.ui.panels.flame import FlamePanel
 from gputui.ui.panels.help import HelpPanel
+from gputui.ui.panels.history import HistoryPanel
 from gputui.ui.panels.jobs import JobsPanel
 from gputui.ui.panels.panel import Panel
-from gputui.ui.panels.scalars import ScalarsPanel
-from gputui.ui.panels.stack import RanksPanel, StackPanel
-from gputui.ui.panels.top import TopPanel
-from gputui.ui.panels.why import WhyPanel
 from gputui.ui.recording import Recording
-from gputui.ui.row_keys import RowKeys
-from gputui.ui.stage import Stage
-from gputui.views.spans import Line
+from gputui.ui.scrolling import Scroll, Size, clamp
+from gputui.ui.selection import Selection, Subject
+from gputui.ui.state import Notice, ScreenState
 
-# By their actions in the key table.
-PANELS: dict[str, type[Panel]] = {
-    "why": WhyPanel,
-    "dump": StackPanel,
-    "dump_all": RanksPanel,
-    "top": TopPanel,
-    "flame": FlamePanel,
-    "nsys": CapturesPanel,
-    "scalars": ScalarsPanel,
-    "details": DetailsPanel,
-    "environment": EnvironmentPanel,
-    "jobs": JobsPanel,
-    "help": HelpPanel,
-}
+T = TypeVar("T")
 
-# These act on the selected row, or move the selection.
-ON_A_ROW = {"dump", "top", "flame", "nsys", "scalars", "details", "environment", "terminate", "kill", "interrupt"}
-MOVES = {"up", "down", "page_up", "page_down", "first", "last"}
+NOTICE_LASTS = 8.0
+HELP_SHARES_FROM = 36  # rows from which the help is readable below the cards
+
+
+class Effect(NamedTuple):
+    """Something that only the terminal's side can do."""
+
+    kind: Literal["quit", "suspend", "redraw", "palette", "copy"]
+    text: str = ""
+
+
+class Options(NamedTuple):
+    logdir: str | None = None
+    demo: Callable[[], Feed] | None = None
+    job_feed: Callable[[str], Feed] | None = None
+    opens_on_jobs: bool = False  # if the machine turns out to have no GPU
 
 
 class Monitor:
     def __init__(
-        self,
-        feed: Feed,
-        listing: Listing,
-        demo: Callable[[], Feed] | None = None,
-        job_feed: Callable[[str], Feed] | None = None,
-        clock: Callable[[], float] = time.monotonic,
+        self, feed: Feed, listing: Listing, options: Options, clock: Callable[[], float] = time.monotonic
     ) -> None:
-        self.context = Context(feed, clock)
-        self.stage = Stage(self.context, listing)
-        self.context.show, self.context.open_job = self.stage.show, self._open_job
-        self.opens_on_jobs = False  # if the machine turns out to have no GPU
-        self.finished = False
-        self._home, self._demo, self._job_feed = feed, demo, job_feed
-        self._recording = Recording(self.context)
-        self._progress = JobProgress(self.context)
-        self._layout = Layout(self.stage, self._recording, self._progress)
-        self._rows = RowKeys(self.stage, lambda: self._layout.sortable)
-        feed.start(self.context.inbox, self._arrived)
+        self.clock = clock
+        self.inbox = Inbox()
+        self.effects: deque[Effect] = deque()
+        self.drawing = Drawing()  # what the user is looking at
+        self._options = options
+        self._opens_on_jobs = options.opens_on_jobs
+        self.state = ScreenState(
+            home=feed,
+            feed=feed,
+            selection=Selection(listing),
+            charts=HistoryPanel(self, Subject("")),
+            recording=Recording(self, self.inbox),
+            captures=CaptureWatch(self, self._capture_ended),
+            has_demo=options.demo is not None,
+        )
+        feed.start(self.inbox, self._arrived)
 
     def close(self) -> None:
-        self.stage.show(None)
-        self._recording.close()
-        for feed in {self._home, self.context.feed}:
+        self.show(None)
+        self.state.recording.close()
+        for feed in {self.state.home, self.state.feed}:
             feed.source.close()
 
-    def draw(self, width: int, height: int) -> list[Line]:
-        return self._layout.draw(self._offers_demo, self.context.feed is not self._home, width, height)
+    def refresh(self) -> Drawing:
+        """Lets the panel prepare for its size, draws, and remembers how far each list was scrolled."""
+        state, moment = self.state, self.feed.moment
+        if state.notice and self.clock() >= state.notice.until:
+            state.notice = None
+        state.charts.subject = state.selection.subject or state.charts.subject
+        layout = arrange(state)
+        if moment and layout.panel:
+            layout.panel.size = Size(state.size.width, max(layout.panel_height - 1, 1))
+            layout.panel.update(moment)
+        self.drawing = draw(state, layout)
+        for name, block in self.drawing.blocks.items():
+            if block.viewport.total and (scroll := self.scroll_of(name)):
+                scroll.shown = block.viewport
+        return self.drawing
 
-    def press(self, name: str) -> None:
-        context, stage = self.context, self.stage
-        context.notice = None
-        if context.dialog and name != "ctrl+c":
-            dialog, context.dialog = context.dialog, None
-            if dialog.press(name):
-                context.dialog = dialog
-            return
-        front = stage.panel or (stage.nodes if stage.nodes.shown else self._layout.charts)
-        owners = ((front, front.scopes), (context.feed, context.feed.scopes))
-        owner, key = next(((owner, key) for owner, scopes in owners if (key := keys.bound(scopes, name))), (None, None))
-        if key:
-            getattr(owner, "do_" + key.action)(*[name] * key.takes_name)
-        elif key := keys.bound((keys.EVERYWHERE,), name):
-            self._act(key.action)
-        if front is stage.nodes:
-            stage.relist()
+    def resize(self, width: int, height: int) -> None:
+        self.state.size = Size(width, height)
 
-    def _act(self, action: str) -> None:
-        stage, position = self.stage, self.stage.cursor.position
-        hidden = position is not None and not self._layout.shows_row(position)
-        if action in MOVES and (stage.panel or stage.nodes.shown):
-            return
-        on_a_row = action in ON_A_ROW or (action == "why" and not stage.nodes.shown)
-        if on_a_row and isinstance(stage.panel, JobsPanel):
-            self.context.warn("That key is for a process. Enter opens the job, and Esc closes this list.")
-        elif on_a_row and stage.nodes.shown:
-            stage.show(None)
-            stage.nodes.inside = True
-            self.context.warn("Select a process on this node, and press the key again.")
-        elif on_a_row and hidden:
-            self.context.warn("The selected row is out of view.")
-        elif action in PANELS:
-            self.stage.open(PANELS[action])
+    def scroll_of(self, block: str) -> Scroll | None:
+        if block == "panel":
+            return self.drawing.panel.scroll if self.drawing.panel else None
+        selection = self.state.selection
+        scrolls = {"nodes": self.state.node_scroll, "gpus": selection.unit_scroll, "processes": selection.row_scroll}
+        return scrolls.get(block)
+
+    # What panels may ask of their owner.
+
+    @property
+    def feed(self) -> Feed:
+        return self.state.feed
+
+    @property
+    def captures(self) -> CaptureWatch:
+        return self.state.captures
+
+    def run(
+        self, call: Callable[[], T], done: Callable[[T], None], failed: Callable[[str], None] | None = None
+    ) -> None:
+        self.inbox.run(call, done, failed or self.warn)
+
+    def ask(
+        self, request: Request[Answer], done: Callable[[Answer], None], failed: Callable[[str], None] | None = None
+    ) -> None:
+        self.run(partial(self.feed.source.ask, request), done, failed)
+
+    def tell(self, text: str, style: str = "good") -> None:
+        self.state.notice = Notice(text, style, self.clock() + NOTICE_LASTS)
+
+    def warn(self, text: str) -> None:
+        self.tell(text, "warn")
+
+    def open_dialog(self, dialog: Dialog) -> None:
+        self.state.dialog = dialog
+
+    def logdir_of(self, subject: Subject) -> str | None:
+        return self.state.logdirs.get(subject.process_key) or self._options.logdir
+
+    def choose_logdir(self, subject: Subject, folder: str) -> None:
+        self.state.logdirs[subject.process_key] = folder
+
+    def show(self, panel: Panel | None) -> None:
+        state = self.state
+        if state.panel and state.panel is not panel:
+            state.panel.close()
+        state.panel, state.help = panel, None
+        if panel:
+            state.selection.pin()
+            panel.tick()
         else:
-            (getattr(self._rows, "do_" + action, None) or getattr(self, "do_" + action))()
+            state.panel_maximized = False
 
-    def paste(self, text: str) -> None:
-        """Pasted text is never taken for keys."""
-        if isinstance(self.context.dialog, Prompt):
-            self.context.dialog.insert(" ".join(text.splitlines()))
+    def open_job(self, job: str) -> None:
+        if self._options.job_feed:
+            self.tell(f"Opening job {job}…", "text")
+            self.run(partial(self._options.job_feed, job), self._visit)
 
-    def click(self, x: int, y: int) -> None:
-        stage = self.stage
-        match None if self.context.dialog else self._layout.hit(x, y):
-            case ("row", int(position)) if position == stage.cursor.position and not stage.panel:
-                stage.open(DetailsPanel)
-            case ("row", int(position)):
-                stage.cursor.select(position, self.context.clock())
-                stage.take_panel_along()
-            case ("sort", str(column)) if column in SORT_COLUMNS:
-                self._rows.sort_by(column)
-            case ("nodes", int(row)) if not stage.panel:
-                stage.nodes.click(x, row)
-                stage.relist()
-            case ("seek", float(fraction)):
-                self.context.feed.seek(fraction)
-            case ("key", str(name)):
-                self.press(name)
-            case ("panel", int(row)) if stage.panel:
-                stage.panel.click(x, row)
+    # The selection, and the panel that is open on it.
 
-    def wheel(self, step: int) -> None:
-        if not self.context.dialog:
-            self.press("down" if step > 0 else "up")
-
-    def _arrived(self, feed: Feed, frames: Sequence[Frame]) -> None:
-        if feed is not self.context.feed:
+    def relist(self, reorder: bool = False) -> None:
+        state, moment = self.state, self.feed.moment
+        if moment is None:
             return
-        self._recording.add(frames)
-        self.context.captures.tick()
-        frame = next((frame for frame in reversed(frames) if frame.host == feed.host), None)
-        if feed.frozen or frame is None:
-            return
-        self.stage.relist()
-        if self.opens_on_jobs and frame.error != STARTING:
-            self.opens_on_jobs = False
-            if not frame.gpus:
-                self.stage.open(JobsPanel)
-        subject = self.stage.cursor.subject
-        self._progress.tick(subject, bool(subject and subject.process and frame.owns(subject.process)))
-        if self.stage.panel:
-            self.stage.panel.tick()
+        if state.selection.host not in (None, moment.frame.host):
+            state.selection, state.progress = Selection(state.selection.listing), None
+        state.selection.update(moment.frame, self.clock(), reorder)
 
-    def _switch(self, feed: Feed) -> None:
-        self.stage.clear()
-        if self._recording.on:
-            self._recording.toggle()
-        if self.context.feed is not self._home:
-            self.context.feed.source.close()
-        self.context.feed, self.context.notice, self.context.captures.current = feed, None, None
-        self.stage.relist()
+    def filter_rows(self, text: str) -> None:
+        self.state.selection.listing.filter = text
+        self.relist(reorder=True)
+
+    def sort_by(self, column: str) -> None:
+        """The same column again reverses the order."""
+        listing = self.state.selection.listing
+        listing.sort, listing.reverse = column, column == listing.sort and not listing.reverse
+        self.relist(reorder=True)
+
+    def toggle_tree(self) -> None:
+        self.show(None)
+        self.state.selection.listing.tree = not self.state.selection.listing.tree
+        self.relist(reorder=True)
+
+    def select(self, position: int) -> None:
+        """Takes the open panel along, if it is of the kind that moves."""
+        selection, panel = self.state.selection, self.state.panel
+        selection.select(position, self.clock())
+        subject = selection.subject
+        if not (panel and panel.moves_along and subject) or panel.subject.key == subject.key:
+            return
+        if panel.needs_process and not subject.process:
+            self.show(None)
+        else:
+            self.show(type(panel)(self, subject))
+
+    def select_node(self, position: int) -> None:
+        hosts = list(self.feed.moments)
+        self.feed.host = hosts[clamp(position, 0, len(hosts) - 1)]
+        self.state.node_scroll.follows_selection = True
+        self.relist()
+
+    def enter_node(self) -> None:
+        self.show(None)
+        self.state.inside_node = True
+
+    def open(self, kind: type[Panel], subject: Subject | None = None) -> None:
+        """Without a subject, it is about the whole host."""
+        state, panel = self.state, self.state.panel
+        subject = subject or Subject(self.feed.host or "")
+        if panel and type(panel) is kind and panel.subject.key == subject.key:
+            self.show(panel if state.help else panel.again())
+        else:
+            self.show(kind(self, subject))
+
+    def toggle_help(self) -> None:
+        state = self.state
+        if state.help:
+            state.help = None
+            return
+        first = state.front_scopes if state.panel or state.shows_nodes else ()
+        state.help = HelpPanel(self, (*first, *self.feed.scopes))
+        state.help_maximized = state.panel_maximized or state.size.height < HELP_SHARES_FROM
+
+    def toggle_maximized(self) -> None:
+        state = self.state
+        if state.help:
+            state.help_maximized = not state.help_maximized
+        elif state.panel or (state.selection.units and not state.shows_nodes):
+            state.panel_maximized = not state.panel_maximized
+
+    def back(self) -> None:
+        state = self.state
+        if state.help:
+            state.help = None
+        elif state.panel and state.panel.back():
+            return
+        elif state.panel_maximized:
+            state.panel_maximized = False
+        elif state.panel:
+            self.show(None)
+        elif state.selection.listing.filter:
+            self.filter_rows("")
+        elif self.feed.frozen:
+            self.toggle_pause()
+        elif state.inside_node:
+            state.inside_node = False
+        elif state.visiting:
+            self._go_home()
+
+    # Time, and where the frames come from.
+
+    def toggle_pause(self) -> None:
+        self.feed.toggle_pause()
+        self.relist()
+
+    def travel(self, direction: int, to_event: bool = False) -> None:
+        if told := self.feed.travel(direction, to_event):
+            self.tell(told, "text")
+        self.relist()
+
+    def toggle_recording(self) -> None:
+        if self.state.recording.on:
+            self.state.recording.stop()
+        else:
+            self.state.recording.start(self.logdir_of(self.state.selection.subject or Subject("")))
+
+    def open_demo(self) -> None:
+        if self._options.demo and self.state.offers_demo:
+            self.run(self._options.demo, self._visit)
 
     def _visit(self, feed: Feed) -> None:
         self._switch(feed)
-        feed.start(self.context.inbox, self._arrived)
+        feed.start(self.inbox, self._arrived)
         if feed.source.warning:
-            self.context.warn(feed.source.warning)
+            self.warn(feed.source.warning)
 
-    def _open_job(self, job: str) -> None:
-        if self._job_feed:
-            self.context.tell(f"Opening job {job}…", "text")
-            self.context.inbox.run(partial(self._job_feed, job), self._visit, self.context.warn)
+    def _go_home(self) -> None:
+        from_a_job = self.feed.live and self._options.job_feed
+        self._switch(self.state.home)
+        if from_a_job:
+            self.open(JobsPanel)
 
-    @property
-    def _offers_demo(self) -> bool:
-        moment = self.context.feed.moment
-        return bool(self._demo and self.context.feed is self._home and moment and not moment.frame.gpus)
+    def _switch(self, feed: Feed) -> None:
+        state = self.state
+        self.show(None)
+        state.recording.stop()
+        if state.visiting:
+            background.start(state.feed.source.close)
+        state.feed, state.selection, state.inside_node = feed, Selection(state.selection.listing), False
+        # A question about one source's process must not be answered to another.
+        state.dialog = state.notice = state.progress = state.captures.current = None
+        self.relist()
 
-    def do_demo(self) -> None:
-        if self._demo and self._offers_demo:
-            self._visit(self._demo())
+    def _arrived(self, feed: Feed, update: Update) -> None:
+        state = self.state
+        if feed is not state.feed:
+            return
+        state.recording.add(update.frames)
+        state.captures.tick()
+        frame = next((frame for frame in reversed(update.frames) if frame.host == feed.host), None)
+        if feed.frozen or frame is None:
+            return
+        self.relist()
+        if self._opens_on_jobs and frame.error != STARTING:
+            self._opens_on_jobs = False
+            if not frame.gpus:
+                self.open(JobsPanel)
+        self._follow_progress(frame)
+        if state.panel and update.after_seek:
+            state.panel.after_seek()
+        elif state.panel:
+            state.panel.tick()
 
-    def do_pause(self) -> None:
-        self.context.feed.toggle_pause()
-        self.stage.relist()
+    def _follow_progress(self, frame: Frame) -> None:
+        state, subject = self.state, self.state.selection.subject
+        folder = self.logdir_of(subject) if subject else None
+        if subject is None or not (folder or (subject.process and frame.owns(subject.process))):
+            state.progress = None
+            return
+        if state.progress is None or state.progress.key != JobProgress.key_of(subject, folder):
+            state.progress = JobProgress(self, subject, folder)
+        state.progress.tick()
 
-    def do_later(self, direction: int = 1, to_event: bool = False) -> None:
-        if told := self.context.feed.travel(direction, to_event):
-            self.context.tell(told, "text")
-        self.stage.relist()
-
-    def do_earlier(self) -> None:
-        self.do_later(-1)
-
-    def do_earlier_event(self) -> None:
-        self.do_later(-1, True)
-
-    def do_later_event(self) -> None:
-        self.do_later(1, True)
-
-    def do_record(self) -> None:
-        self._recording.toggle()
-
-    def do_back(self) -> None:
-        stage, feed = self.stage, self.context.feed
-        if stage.panel:
-            if not stage.panel.back():
-                stage.show(None)
-        elif stage.cursor.listing.filter:
-            self._rows.filter("")
-        elif feed.frozen:
-            self.do_pause()
-        elif stage.nodes.inside:
-            stage.nodes.inside = False
-        elif feed is not self._home:
-            self._switch(self._home)
-            if feed.live and self._job_feed:
-                stage.open(JobsPanel)
-
-    def do_quit(self) -> None:
-        self.finished = True
+    def _capture_ended(self) -> None:
+        if isinstance(self.state.panel, CapturesPanel):
+            self.state.panel.tick()
+        else:
+            self.tell("The capture has ended. Press n to see it.")

@@ -1,78 +1,42 @@
-"""The overview of many nodes, and its keys."""
+"""The overview of many nodes, as a grid whose selected node is the feed's current host."""
+
+import math
+from typing import NamedTuple
 
 from gputui.system import formats
-from gputui.ui.context import Context
-from gputui.ui.window import Window
+from gputui.ui.feed import Feed
+from gputui.ui.scrolling import Scroll, Size, Viewport, clamp
 from gputui.views.overview import Overview
-from gputui.views.spans import Line, crop, side_by_side
+from gputui.views.spans import Line, side_by_side
 from gputui.views.table import highlighted
 
 
-class Nodes:
-    """The selected node is the feed's current host."""
+class NodeGrid(NamedTuple):
+    lines: list[Line]  # a heading, the rows in view and a summary
+    viewport: Viewport
+    across: int
 
-    scopes = ("Nodes",)
 
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._window = Window()
-        self._across, self._column_width = 1, 1
-        self.inside = False
+def draw_nodes(feed: Feed, scroll: Scroll, size: Size, highlight: bool) -> NodeGrid:
+    moments, selected = list(feed.moments.values()), selected_node(feed)
+    overview, room = Overview(moments), max(size.height - 2, 1)
+    most_across = size.width // (overview.name_width + overview.cells_width + 3)
+    across = clamp(math.ceil(len(moments) / room), 1, most_across)
+    width, down = size.width // across, math.ceil(len(moments) / across)
+    viewport = scroll.viewport(down, min(room, down), selected // across)
+    cells = []
+    for at in range(viewport.top * across, min(viewport.stop * across, len(moments))):
+        line = overview.line(moments[at], width)
+        cells.append(highlighted(line, width) if highlight and at == selected else line)
+    columns = [[overview.heading(width), *cells[column::across]] for column in range(across)]
 
-    @property
-    def shown(self) -> bool:
-        return not self.inside and len(self._context.feed.moments) > 1
+    count, median = sum(len(moment.frame.gpus) for moment in moments), formats.percent(overview.median)
+    summary: Line = [(f" {len(moments)} nodes, {count} GPUs, median utilization {median}", "muted")]
+    troubled = next((moment for moment in (moments[selected], *moments) if overview.remark(moment)[0]), None)
+    if troubled and (across > 1 or viewport.scrolls):
+        summary += [(f" · {troubled.frame.host}: ", "muted"), overview.remark(troubled)]
+    return NodeGrid([*side_by_side(columns, width), summary], viewport, across)
 
-    def draw(self, width: int, height: int) -> list[Line]:
-        feed = self._context.feed
-        moments, selected = list(feed.moments.values()), list(feed.moments).index(feed.host or "")
-        overview = Overview(moments)
-        fits = max(width // (overview.name_width + overview.cells_width + 3), 1)
-        self._across = across = min(-(-len(moments) // max(height - 2, 1)), fits)
-        self._column_width = size = width // across
-        self._window = self._window.moved(-(-len(moments) // across), height - 2, selected // across)
-        shown = list(enumerate(moments))[self._window.top * across : self._window.stop * across]
-        cells = [
-            highlighted(line, size) if at == selected else line
-            for at, moment in shown
-            for line in [overview.line(moment, size)]
-        ]
-        columns = [[overview.heading(size), *cells[column::across]] for column in range(across)]
-        troubled = [moment for moment in (moments[selected], *moments) if overview.remark(moment)[0]]
-        count = sum(len(moment.frame.gpus) for moment in moments)
-        summary: Line = [
-            (
-                f" {len(moments)} nodes, {count} GPUs, median utilization {formats.percent(overview.median)}",
-                "muted",
-            )
-        ]
-        if troubled and (across > 1 or len(shown) < len(moments)):
-            summary += [(f" · {troubled[0].frame.host}: ", "muted"), overview.remark(troubled[0])]
-        return [*side_by_side(columns, size), crop(summary, width)]
 
-    def _select(self, position: int) -> None:
-        hosts = list(self._context.feed.moments)
-        self._context.feed.host = hosts[min(max(position, 0), len(hosts) - 1)]
-
-    def _move(self, step: int) -> None:
-        self._select(list(self._context.feed.moments).index(self._context.feed.host or "") + step)
-
-    def click(self, x: int, y: int) -> None:
-        before = self._context.feed.host
-        self._select((self._window.top + y - 1) * self._across + x // self._column_width)
-        self.inside = before == self._context.feed.host
-
-    def do_up(self) -> None:
-        self._move(-self._across)
-
-    def do_down(self) -> None:
-        self._move(self._across)
-
-    def do_left(self) -> None:
-        self._move(-1)
-
-    def do_right(self) -> None:
-        self._move(1)
-
-    def do_enter(self) -> None:
-        self.inside = True
+def selected_node(feed: Feed) -> int:
+    return list(feed.moments).index(feed.host or "")

@@ -6,15 +6,17 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from gputui.model.frame import Frame
-from gputui.ui.context import Context
+from gputui.ui.feed import Feed
+from gputui.ui.inbox import Inbox
+from gputui.ui.panels.panel import Owner
 
 if TYPE_CHECKING:
     from gputui.recording.recorder import Recorder
 
 
 class Recording:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, owner: Owner, inbox: Inbox) -> None:
+        self._owner, self._inbox = owner, inbox
         self._recorder: Recorder | None = None
         self._opening = False
 
@@ -23,43 +25,46 @@ class Recording:
         return self._recorder is not None
 
     def add(self, frames: Sequence[Frame]) -> None:
-        for frame in frames:
-            if self._recorder:
+        if self._recorder:
+            for frame in frames:
                 self._recorder.add(frame)
 
-    def toggle(self) -> None:
-        context = self._context
-        if recorder := self._recorder:
-            self._recorder = None
-            context.inbox.run(recorder.close, lambda _: context.tell(f"Saved {recorder.path}"), context.warn)
-        elif not context.feed.live:
-            context.warn("This is already a recording.")
+    def start(self, logdir: str | None) -> None:
+        owner = self._owner
+        if not owner.feed.live:
+            owner.warn("This is already a recording.")
         elif not self._opening:
             self._opening = True
-            context.inbox.run(self._open, self._opened, self._failed)
+            owner.run(partial(self._open, owner.feed, logdir), partial(self._opened, owner.feed), self._failed)
 
-    def _open(self) -> "Recorder":
+    def stop(self) -> None:
+        recorder, self._recorder = self._recorder, None
+        if recorder:
+            self._owner.run(recorder.close, lambda _: self._owner.tell(f"Saved {recorder.path}"))
+
+    def _open(self, feed: Feed, logdir: str | None) -> "Recorder":
+        # These would delay the first frame, and most runs never record.
         from gputui.recording.flight import FlightOptions
         from gputui.recording.recorder import Recorder, default_name
 
-        context = self._context
-        path = os.path.abspath(default_name(context.feed.host or "gpus"))
-        return Recorder(
-            context.feed.source,
-            path,
-            FlightOptions(logdir=context.logdir),
-            lambda text: context.inbox.post(partial(context.warn, text)),
-        )
+        path = os.path.abspath(default_name(feed.host or "gpus"))
+        return Recorder(feed.source, path, FlightOptions(logdir=logdir), self._report)
 
-    def _opened(self, recorder: "Recorder") -> None:
+    def _report(self, trouble: str) -> None:
+        self._inbox.post(partial(self._owner.warn, trouble))
+
+    def _opened(self, feed: Feed, recorder: "Recorder") -> None:
         self._recorder, self._opening = recorder, False
-        self._context.tell(f"Recording to {recorder.path}. Press l to stop.")
+        if feed is self._owner.feed:
+            self._owner.tell(f"Recording to {recorder.path}. Press l to stop.")
+        else:
+            self.stop()
 
     def _failed(self, error: str) -> None:
         self._opening = False
-        self._context.warn(error)
+        self._owner.warn(error)
 
     def close(self) -> None:
-        if recorder := self._recorder:
-            self._recorder = None
+        recorder, self._recorder = self._recorder, None
+        if recorder:
             recorder.close()

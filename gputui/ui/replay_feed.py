@@ -1,37 +1,52 @@
 """A recording's frames, with its own controls."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Iterable
 
+from gputui.diagnose.flags import Flags, Words
+from gputui.gpu.selection import narrow
 from gputui.model.events import FAULTS
-from gputui.model.frame import Frame
-from gputui.sources.replay import Batch, ReplaySource
+from gputui.model.history import Moment
+from gputui.sources.replay import ReplaySource
 from gputui.system import formats
-from gputui.ui.feed import Feed
+from gputui.ui.feed import MOST_EVENTS_TOLD, Feed, Update, words_for
+from gputui.ui.scrolling import clamp
 from gputui.views.spans import Line
 
 SPEEDS = (1, 2, 5, 10, 30, 60, 300)
 STEP = 10  # ticks, at normal speed
 LABEL_WIDTH = 14
+JUDGED_SECONDS = 60  # a seek reads much further back, for the charts
 
 
 class ReplayFeed(Feed):
     live = False
     scopes = ("Replay",)
-    frozen = False
     source: ReplaySource
 
-    def _deliveries(self) -> Iterable[Callable[[], Sequence[Frame]]]:
-        return (partial(self._take_batch, batch) for batch in self.source.batches())
+    def _updates(self) -> Iterable[Update]:
+        flags: dict[str, Flags] = {}
+        for batch in self.source.batches():
+            frames = [narrow(frame, self._ids) for frame in batch.frames]
+            if batch.afresh:
+                flags.clear()
+            words: list[Words] = [
+                words_for(frame, flags) if frames[-1].time - frame.time < JUDGED_SECONDS else {} for frame in frames
+            ]
+            moments: dict[str, Moment] = {}
+            if batch.afresh:
+                for frame, its_words in zip(frames, words, strict=True):
+                    self._add(moments, frame, its_words)
+            yield Update(frames, words, moments or None)
 
-    def _take_batch(self, batch: Batch) -> Sequence[Frame]:
-        if batch.afresh and batch.frames:
-            self._latest = {}
-        frames = self._take(batch.frames)
+    def _take(self, update: Update) -> None:
+        if update.after_seek:
+            self._latest = update.after_seek
+        else:
+            for frame, words in zip(update.frames, update.words, strict=True):
+                self._add(self._latest, frame, words)
         if self._latest and self.host not in self._latest:
             self.host = next(iter(self._latest))
         self.error = " ".join(self.source.reader.warnings) or None
-        return frames
 
     @property
     def paused(self) -> bool:
@@ -43,11 +58,17 @@ class ReplayFeed(Feed):
     def do_slower(self) -> None:
         self.do_faster(-1)
 
-    def do_jump(self, digit: str) -> None:
-        self.seek(int(digit) / 9)
-
     def do_faster(self, step: int = 1) -> None:
-        self.source.control(False, SPEEDS[min(max(SPEEDS.index(self.source.speed) + step, 0), len(SPEEDS) - 1)])
+        self.source.control(False, SPEEDS[clamp(SPEEDS.index(self.source.speed) + step, 0, len(SPEEDS) - 1)])
+
+    def do_jump(self, digit: str) -> None:
+        self._seek(int(digit) / 9)
+
+    def click_timeline(self, x: int, width: int) -> None:
+        self._seek((x - LABEL_WIDTH - 2) / max(_track_width(width) - 1, 1))
+
+    def _seek(self, fraction: float) -> None:
+        self.source.seek(self.source.start + fraction * (self.source.index.end - self.source.start))
 
     def travel(self, direction: int, to_event: bool) -> str | None:
         source = self.source
@@ -60,28 +81,39 @@ class ReplayFeed(Feed):
             return f"There is no {'later' if direction > 0 else 'earlier'} event."
         source.control(True, source.speed)
         source.seek(found)
-        return "; ".join([f"{event.kind}: {event.text}" for at, event in events if abs(at - found) < 1e-3][:3])
-
-    def seek(self, fraction: float) -> None:
-        self.source.seek(self.source.start + fraction * (self.source.index.end - self.source.start))
+        texts = [f"{event.kind}: {event.text}" for at, event in events if abs(at - found) < 1e-3]
+        return "; ".join(texts[:MOST_EVENTS_TOLD])
 
     def badges(self) -> list[str]:
-        source = self.source
-        state = "PAUSED" if self.paused else "END" if source.at >= source.index.end else f"{source.speed}x"
-        return [f"{source.label} {state}", *["READING"] * source.indexing]
+        badges = [f"{self.source.label} {self._progress()}"]
+        if self.source.indexing:
+            badges.append("READING")
+        return badges
+
+    def _progress(self) -> str:
+        if self.paused:
+            return "PAUSED"
+        return "END" if self.source.at >= self.source.index.end else f"{self.source.speed}x"
 
     def timeline(self, width: int) -> Line:
         source, moment = self.source, self.moment
-        room, length = max(width - 2 * LABEL_WIDTH - 2, 1), max(source.index.end - source.start, 1e-9)
+        room, length = _track_width(width), max(source.index.end - source.start, 1e-9)
 
         def cell(at: float) -> int:
-            return min(max(int((at - source.start) / length * room), 0), room - 1)
+            return clamp(int((at - source.start) / length * room), 0, room - 1)
 
-        track = [("━", "accent") if x < cell(source.at) else ("─", "faint") for x in range(room)]
+        here = cell(source.at)
+        track = [("━", "accent") if x < here else ("─", "faint") for x in range(room)]
         for at, event in source.index.events:
-            if event.kind in FAULTS or track[cell(at)][0] != "!":
-                track[cell(at)] = ("!", "bad bold") if event.kind in FAULTS else ("·", "text")
-        track[cell(source.at)] = ("█", "accent")
+            if event.kind in FAULTS:
+                track[cell(at)] = ("!", "bad bold")
+            elif track[cell(at)][0] != "!":
+                track[cell(at)] = ("·", "text")
+        track[here] = ("█", "accent")
         now = formats.clock(moment.frame.time, "%m-%d %H:%M:%S") if moment else ""
         elapsed = f" {formats.duration(source.at - source.start)}/{formats.duration(length)}"
         return [(f" {now:{LABEL_WIDTH}} ", "bold"), *track, (elapsed, "muted")]
+
+
+def _track_width(width: int) -> int:
+    return max(width - 2 * LABEL_WIDTH - 2, 1)

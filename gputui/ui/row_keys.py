@@ -1,95 +1,101 @@
-"""The keys that move in, order and narrow the rows, or signal the selected one."""
+"""The keys that act on the selected row. They act only while the user can see what that is."""
 
-from collections.abc import Callable
+from functools import partial
 
-from gputui.model.process_rows import SORT_COLUMNS
-from gputui.model.requests import SignalName
-from gputui.ui.dialogs import Prompt
-from gputui.ui.panels.panel import FAR
-from gputui.ui.signals import offer_signal
-from gputui.ui.stage import SELECT_FIRST, Stage
+from gputui.model.requests import SendSignal, SignalName, Target
+from gputui.system import formats
+from gputui.ui.dialogs import Confirm
+from gputui.ui.monitor import Monitor
+from gputui.ui.panels.panel import Panel
+from gputui.ui.selection import Subject
+from gputui.views.spans import shorten
 
-PAGE = 10
+SELECT_FIRST = "Select a process first, with ↑ and ↓."
+VERBS = {"SIGTERM": "Terminate", "SIGKILL": "Kill", "SIGINT": "Interrupt"}
 
 
-class RowKeys:
-    def __init__(self, stage: Stage, visible_columns: Callable[[], list[str]]) -> None:
-        self._stage, self._context = stage, stage.context
-        self._listing = stage.cursor.listing
-        self._visible_columns = visible_columns
+def open_on_selection(monitor: Monitor, kind: type[Panel]) -> None:
+    state = monitor.state
+    if kind.opens_over_nodes and state.shows_nodes:
+        monitor.open(kind)
+        return
+    if not (_named_by_the_panel(monitor) or _require_in_view(monitor)):
+        return
+    if kind.needs_process:
+        _select_sole_process(monitor)
+    subject = state.selection.subject
+    if kind.needs_process and not (subject and subject.process):
+        monitor.warn(SELECT_FIRST)
+    else:
+        monitor.open(kind, subject)
 
-    def do_down(self, step: int = 1) -> None:
-        self._stage.cursor.move(step, self._context.clock())
 
-    def do_up(self) -> None:
-        self.do_down(-1)
+def offer_signal(signal: SignalName, monitor: Monitor) -> None:
+    """The only path from a key to a signal. `y` reaches the process named in the question, whatever the rows do."""
+    if not monitor.feed.live:
+        monitor.warn("This is a recording: there is no process to signal.")
+        return
+    if not _require_in_view(monitor):
+        return
+    subject = monitor.state.selection.subject
+    if not (subject and subject.process):
+        monitor.warn(SELECT_FIRST)
+        return
+    host, process = subject.host, subject.process
+    user = f"{process.user}'s " if process.user else ""
+    command = shorten(formats.command(process.command), 120)
+    question = f"{VERBS[signal]} {user}process {process.pid} on {host} with {signal}?  {command}"
+    request = SendSignal(host, Target.of(process), signal)
+    send = partial(monitor.ask, request, lambda _: monitor.tell(f"Sent {signal} to process {process.pid}."))
+    monitor.state.selection.pin()
+    monitor.open_dialog(Confirm(question, send))
 
-    def do_page_up(self) -> None:
-        self.do_down(-PAGE)
 
-    def do_page_down(self) -> None:
-        self.do_down(PAGE)
+def step_with_panel(step: int, monitor: Monitor) -> None:
+    """Goes round the rows that the open panel can be about."""
+    state, selection = monitor.state, monitor.state.selection
+    front = state.front_panel or state.charts
+    if state.shows_nodes or not state.highlights_selection or (state.maximized and not front.moves_along):
+        return
+    first = len(selection.units) if front.needs_process else 0
+    count = len(selection.units) + len(selection.rows) - first
+    if count:
+        monitor.select(first + ((selection.position or 0) + step - first) % count)
 
-    def do_first(self) -> None:
-        self._stage.cursor.select(0, self._context.clock())
 
-    def do_last(self) -> None:
-        self._stage.cursor.select(FAR, self._context.clock())
+def _named_by_the_panel(monitor: Monitor) -> bool:
+    """A panel that has the whole screen says in its title what it is about."""
+    state, subject = monitor.state, monitor.state.selection.subject
+    panel = state.front_panel
+    if not (panel and subject and state.maximized):
+        return False
+    return panel.names_subject and subject.process is not None and panel.subject.key == subject.key
 
-    def do_next(self, step: int = 1) -> None:
-        cursor, panel = self._stage.cursor, self._stage.panel
-        first = len(cursor.units) if panel and panel.needs_process else 0
-        if count := len(cursor.units) + len(cursor.rows) - first:
-            cursor.select(first + ((cursor.position or 0) + step - first) % count, self._context.clock())
-            self._stage.take_panel_along()
 
-    def do_previous(self) -> None:
-        self.do_next(-1)
+def _require_in_view(monitor: Monitor) -> bool:
+    """If the selection is not, this brings it into view where it can, and says why the key did nothing."""
+    state, selection, blocks = monitor.state, monitor.state.selection, monitor.drawing.blocks
+    if not state.highlights_selection:
+        monitor.warn("That key is for a process. Enter opens the job, and Esc closes this list.")
+        return False
+    if state.shows_nodes:
+        monitor.enter_node()
+        monitor.warn("Select a process on this node, and press the key again.")
+        return False
+    if selection.position is None:
+        return True
+    if blocks["gpus"].shows(selection.selected_unit) or blocks["processes"].shows(selection.selected_row):
+        return True
+    selection.reveal()
+    state.help, state.panel_maximized = None, False
+    monitor.warn("The selected row was out of view. Press the key again to act on it.")
+    return False
 
-    def do_filter(self) -> None:
-        self._stage.show(None)
-        self._context.dialog = Prompt("Filter", self._listing.filter, self.filter)
 
-    def filter(self, text: str) -> None:
-        self._listing.filter = text
-        self._stage.relist(reorder=True)
-
-    def do_tree(self) -> None:
-        self._stage.show(None)
-        self._listing.tree = not self._listing.tree
-        self._stage.relist(reorder=True)
-
-    def do_sort_next(self, step: int = 1) -> None:
-        names = [name for name in SORT_COLUMNS if name in self._visible_columns()] or list(SORT_COLUMNS)
-        current = self._listing.sort
-        self.sort_by(names[(names.index(current) + step) % len(names) if current in names else 0])
-
-    def do_sort_previous(self) -> None:
-        self.do_sort_next(-1)
-
-    def do_reverse(self) -> None:
-        self.sort_by(self._listing.sort)
-
-    def sort_by(self, column: str) -> None:
-        """The same column again reverses the order."""
-        self._listing.sort, self._listing.reverse = column, column == self._listing.sort and not self._listing.reverse
-        self._stage.relist(reorder=True)
-
-    def _signal(self, signal: SignalName) -> None:
-        subject = self._stage.cursor.subject
-        if not self._context.feed.live:
-            self._context.warn("This is a recording: there is no process to signal.")
-        elif subject and subject.process and not self._stage.nodes.shown:
-            self._stage.cursor.pin()
-            offer_signal(self._context, subject.host, subject.process, signal)
-        else:
-            self._context.warn(SELECT_FIRST)
-
-    def do_terminate(self) -> None:
-        self._signal("SIGTERM")
-
-    def do_kill(self) -> None:
-        self._signal("SIGKILL")
-
-    def do_interrupt(self) -> None:
-        self._signal("SIGINT")
+def _select_sole_process(monitor: Monitor) -> None:
+    """A card with one process stands for it."""
+    selection = monitor.state.selection
+    card = selection.subject or Subject("")
+    on_card = [at for at, row in enumerate(selection.rows) if row.use and row.use.gpu == card.gpu]
+    if card.process is None and len(on_card) == 1:
+        selection.select(len(selection.units) + on_card[0], monitor.clock())

@@ -1,46 +1,48 @@
-"""Opens the screen. The first frame is painted before Textual is imported, which takes longer than all else."""
+"""Opens the screen. The first frame is printed before Textual is imported, which takes longer than all else."""
 
+import gc
 import os
+import select
 import signal
 import sys
 import termios
-import threading
 import tty
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from rich.color import ColorSystem
 
+from gputui.ui.colors import Appearance
 from gputui.ui.monitor import Monitor
-from gputui.ui.painter import Painter
+from gputui.ui.painter import Change, Painter
+from gputui.views.spans import crop
 
 FIRST_FRAME_WAIT = 0.3
-ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
-ALTERNATE_SCREEN, NORMAL_SCREEN = "\x1b[?1049h", "\x1b[?1049l"
+ENTER_SCREEN, LEAVE_SCREEN = "\x1b[?1049h\x1b[?25l", "\x1b[?1049l\x1b[?25h"
+RICH_NAMES = {ColorSystem.TRUECOLOR: "truecolor", ColorSystem.EIGHT_BIT: "256", ColorSystem.STANDARD: "standard"}
 
 
-def color_system() -> ColorSystem:
-    if os.environ.get("COLORTERM", "").lower() in ("truecolor", "24bit"):
-        return ColorSystem.TRUECOLOR
-    return ColorSystem.EIGHT_BIT if os.environ.get("TERM", "").endswith(("256color", "kitty")) else ColorSystem.STANDARD
-
-
-def open_screen(monitor: Monitor, painter: Painter, mouse: bool) -> int:
+def open_screen(monitor: Monitor, appearance: Appearance, mouse: bool) -> int:
     """Returns the exit status."""
     os.dup2(1, 2)  # Textual draws on standard error, wherever that was sent
-    os.environ["TEXTUAL_DISABLE_KITTY_KEY"] = "1"  # such key reports outlive a dropped connection
-    for number in ENDING_SIGNALS:
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda caught, _: sys.exit(128 + caught))
     with _keys_kept():
         try:
-            _paint(monitor, painter)
-            from gputui.ui.app import Screen
+            _print_first_frame(monitor, appearance)
+            os.environ["TEXTUAL_DISABLE_KITTY_KEY"] = "1"  # such key reports outlive a dropped connection
+            os.environ["TEXTUAL_COLOR_SYSTEM"] = RICH_NAMES[appearance.system]
+            from gputui.ui import driver
+            from gputui.ui.app import MonitorApp
         except BaseException:
-            _write(NORMAL_SCREEN + "\x1b[?25h")
+            _write(LEAVE_SCREEN)
             raise
-        screen = Screen(monitor, painter)
-        screen.run(mouse=mouse)
-    return screen.return_code or 0
+        driver.on_hang_up(monitor.close)
+        app = MonitorApp(monitor, appearance, driver.SshDriver)
+        gc.freeze()
+        gc.enable()
+        app.run(mouse=mouse)
+    return app.return_code or 0
 
 
 @contextmanager
@@ -49,6 +51,7 @@ def _keys_kept() -> Iterator[None]:
     before, quiet = termios.tcgetattr(0), termios.tcgetattr(0)
     quiet[tty.IFLAG] &= ~termios.ICRNL
     quiet[tty.LFLAG] &= ~(termios.ECHO | termios.ICANON)
+    quiet[tty.CC][termios.VSUSP] = b"\0"  # Ctrl-Z would leave the shell in this screen
     termios.tcsetattr(0, termios.TCSANOW, quiet)
     try:
         yield
@@ -57,14 +60,15 @@ def _keys_kept() -> Iterator[None]:
             termios.tcsetattr(0, termios.TCSANOW, before)
 
 
-def _paint(monitor: Monitor, painter: Painter) -> None:
-    _write(ALTERNATE_SCREEN + "\x1b[?25l")
-    inbox, arrived = monitor.context.inbox, threading.Event()
-    inbox.wake = arrived.set
-    if not inbox.drain() and arrived.wait(FIRST_FRAME_WAIT):
-        inbox.drain()
-    width, height = os.get_terminal_size()
-    _write(painter.paint(monitor.draw(width or 80, height or 24)))
+def _print_first_frame(monitor: Monitor, appearance: Appearance) -> None:
+    _write(ENTER_SCREEN)
+    select.select([monitor.inbox], [], [], FIRST_FRAME_WAIT)
+    monitor.inbox.drain()
+    columns, rows = os.get_terminal_size()
+    width = columns or 80
+    monitor.resize(width, rows or 24)
+    changes = [Change(y, [], crop(line, width, pad=True), width) for y, line in enumerate(monitor.refresh().lines)]
+    _write(Painter(appearance).paint(changes))
 
 
 def _write(text: str) -> None:

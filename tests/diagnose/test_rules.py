@@ -189,7 +189,7 @@ def test_w_live_and_in_a_replay(snapshot, size, tmp_path):
         watched([STARVED], [process(7, 0)]),
         stacks.profile({LOADING: 90, stacks.REDUCING: 10}, time=NOW + 4, pid=7),
     )
-    snapshot(f"why-{size[0]}x{size[1]}", Rig(*frames, answers={SampleStacks: profile}).press("w").text(*size))
+    snapshot(f"why-{size[0]}x{size[1]}", Rig(*frames, answers={SampleStacks: profile}).press("w").picture(*size))
     replay = Rig(feed=ReplayFeed(ReplaySource(write(tmp_path / "a.gz", [*frames, profile]), start=3)))
     eventually(lambda: "train.py" in replay.text())
     assert "04:00:02 to 04:00:04" in replay.press("w").text() and "data.py:23" in replay.text()

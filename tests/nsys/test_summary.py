@@ -72,8 +72,8 @@ def test_views(snapshot, size):
         frames.frame([frames.busy_gpu(0)], [frames.process(7, 0)]),
         answers={ListCaptures: Captures(), ReadCapture: summary},
     )
-    snapshot(f"nsys-unarmed-{size[0]}x{size[1]}", rig.press("n").text(*size))
-    rig.monitor.stage.show(CaptureResults(rig.monitor.context, rig.monitor.stage.cursor.subject, summary, None))
-    snapshot(f"nsys-{size[0]}x{size[1]}", rig.text(*size))
+    snapshot(f"nsys-unarmed-{size[0]}x{size[1]}", rig.press("n").picture(*size))
+    rig.monitor.show(CaptureResults(rig.monitor, rig.monitor.state.selection.subject, summary, None))
+    snapshot(f"nsys-{size[0]}x{size[1]}", rig.press("home").picture(*size))
     assert "cudaLaunchKernel" in rig.press("left", ".", "/", *"launchk", "enter").text(*size)
     assert "at::native::" in rig.press("escape", "right", "/", *"elementwise", "enter", "enter").text(*size)

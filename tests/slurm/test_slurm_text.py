@@ -148,7 +148,7 @@ def test_views(snapshot, size):
     name = f"{size[0]}x{size[1]}"
     snapshot(
         f"jobs-{name}",
-        Rig(frames.frame(error="No driver."), answers={ReadCluster: sample_cluster()}).press("b").text(*size),
+        Rig(frames.frame(error="No driver."), answers={ReadCluster: sample_cluster()}).press("b").picture(*size),
     )
     nodes = [
         frames.frame(
@@ -159,6 +159,6 @@ def test_views(snapshot, size):
     nodes[9] = replace(frames.sick(), host="gpu09")
     nodes[11] = frames.frame(host="gpu11", uid=None, error="ssh wants a password.")
     rig = Rig(*nodes, answers={DumpStacks: stacks.HUNG})
-    snapshot(f"overview-{name}", rig.text(*size))
+    snapshot(f"overview-{name}", rig.picture(*size))
     assert "gputui  gpu01" in rig.press("right", "enter").text(*size) and "24 nodes" in rig.press("escape").text(*size)
     assert len(rig.press("D").asked(DumpStacks)) == 24

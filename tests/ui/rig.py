@@ -1,15 +1,32 @@
-"""A Monitor with no terminal, on a source that the test feeds."""
+"""The real Textual app on a source that the test feeds, with a terminal emulator for its output."""
 
+import asyncio
+import contextvars
 import copy
+import itertools
+import os
 import queue
+import string
 import threading
+import time
+from unittest.mock import patch
 
+import pyte
+from rich.color import ColorSystem
+from textual import events
+from textual.driver import Driver
+from textual.geometry import Size
+
+from gputui.config.themes import built_in_colors
 from gputui.model.process_rows import Listing
 from gputui.system.errors import Failure
+from gputui.ui.app import MonitorApp
+from gputui.ui.colors import Appearance
 from gputui.ui.feed import Feed
-from gputui.ui.monitor import Monitor
-from gputui.views.spans import line_cells, plain
-from tests.terminal import eventually
+from gputui.ui.monitor import Monitor, Options
+from tests.terminal import PATIENCE
+
+OPEN_RIGS = []
 
 
 class FedSource:
@@ -44,44 +61,201 @@ class FedSource:
         self.waiting.put(None)
 
 
+def driver_writing_to(output):
+    class ListDriver(Driver):
+        def write(self, data):
+            output.append(data)
+
+        def start_application_mode(self):
+            size = Size(*self._size)
+            self.send_message(events.Resize(size, size))
+
+        def disable_input(self): ...
+
+        def stop_application_mode(self): ...
+
+    return ListDriver
+
+
 class Rig:
-    def __init__(self, *frames, answers=(), feed=None, **options):
+    """The app's event loop runs only inside these methods, so a test reads and changes things undisturbed."""
+
+    def __init__(self, *frames, answers=(), feed=None, size=(120, 40), theme="dark", ascii_only=False, **options):
         self.now = 0.0
+        self.output = []
         self.source = FedSource({kind: copy.copy(a) if isinstance(a, list) else a for kind, a in dict(answers).items()})
-        self.monitor = Monitor(feed or Feed(self.source), Listing(), clock=lambda: self.now, **options)
+        feed = feed or Feed(self.source, on_this_machine=True)
+        self.monitor = Monitor(feed, Listing(), Options(**options), clock=lambda: self.now)
+        self._emulator, self._emulated = pyte.Screen(*size), 0
+        self._size = size
+        self._colors = built_in_colors(theme) if theme else {}
+        appearance = Appearance(self._colors, ColorSystem.TRUECOLOR, ascii_only)
+        self._loop = asyncio.new_event_loop()
+        self._ending = asyncio.Event()
+        started = self._loop.create_future()
+        self._running = self._loop.create_task(self._run(appearance, started))
+        self._loop.run_until_complete(asyncio.wait([started, self._running], return_when=asyncio.FIRST_COMPLETED))
+        if self._running.done():
+            self._running.result()
+        OPEN_RIGS.append(self)
         self.feed(*frames)
+
+    async def _run(self, appearance, started):
+        with patch.dict(os.environ, TERM="xterm-256color", COLORTERM="truecolor"):
+            os.environ.pop("NO_COLOR", None)
+            self.app = MonitorApp(self.monitor, appearance, driver_writing_to(self.output))
+        async with self.app.run_test(headless=False, size=self._size) as self._pilot:
+            self._context = contextvars.copy_context()
+            started.set_result(None)
+            await self._ending.wait()
+
+    def close(self):
+        """Raises what the app crashed with."""
+        if self in OPEN_RIGS:
+            OPEN_RIGS.remove(self)
+            self._ending.set()
+            try:
+                self._loop.run_until_complete(self._running)
+            finally:
+                self._loop.close()
+                self.monitor.close()
+                self.monitor.inbox.close()
+
+    def _wait_for(self, coroutine):
+        self._loop.run_until_complete(self._context.run(self._loop.create_task, coroutine))
+        if self.app.return_code:
+            self.close()
+        return self
+
+    async def _handled(self):
+        """Everything that was posted to the app so far."""
+        done = asyncio.Event()
+        self.app.call_later(self.app.drain)
+        self.app.call_later(done.set)
+        while not done.is_set() and not self.finished:
+            await asyncio.sleep(0)
+
+    async def _settled(self):
+        deadline = time.monotonic() + PATIENCE
+        await self._handled()
+        while self.monitor.inbox.running != self.source.blocked and not self.finished:
+            assert time.monotonic() < deadline, "Something in the background never ended."
+            await asyncio.sleep(0.001)
+            await self._handled()
+
+    async def _painted(self):
+        while not self.finished:
+            seen, done = len(self.output), asyncio.Event()
+            await self._settled()
+            await self._pilot.pause(0)
+            self.app.call_after_refresh(done.set)
+            while not done.is_set() and not self.finished:
+                await asyncio.sleep(0.001)
+            if len(self.output) == seen:
+                return
+
+    def settle(self):
+        return self._wait_for(self._settled())
 
     def feed(self, *frames):
         for frame in frames:
             self.source.waiting.put(frame)
             self.source.waiting.join()
-            self.monitor.context.inbox.drain()
+            if frame is not frames[-1]:
+                self.monitor.inbox.drain()
         return self.settle()
 
-    def settle(self):
-        inbox = self.monitor.context.inbox
-        eventually(lambda: not inbox.drain() and inbox.running == self.source.blocked, pause=0.001)
-        return self
+    def send(self, *messages):
+        """All at once, as from one packet, and without waiting for what they start."""
+        for message in messages:
+            message.set_sender(self.app)
+            self._context.run(self.app.post_message, message)
+        return self._wait_for(self._handled())
 
     def press(self, *keys):
         for key in keys:
-            self.monitor.draw(120, 40)
-            self.monitor.press(key)
-            self.settle()
+            self.send(key_event(key)).settle()
         return self
 
-    def text(self, width=120, height=40):
-        for _ in range(2):  # a panel asks for what fits once it knows its size
-            self.monitor.draw(width, height)
-            self.settle()
-        lines = self.monitor.draw(width, height)
-        assert [line_cells(line) for line in lines] == [width] * height
-        return "\n".join(plain(line).rstrip() for line in lines)
+    def paste(self, text):
+        return self.send(events.Paste(text)).settle()
+
+    def mouse(self, kind, x, y, button=1):
+        self._wait_for(self._painted())
+        return self.send(kind(None, x, y, 0, 0, button, False, False, False))._wait_for(self._painted())
+
+    def click(self, x, y, button=1):
+        return self.mouse(events.MouseDown, x, y, button).mouse(events.MouseUp, x, y, button)
+
+    def wheel(self, x, y, down=True):
+        return self.mouse(events.MouseScrollDown if down else events.MouseScrollUp, x, y, 0)
+
+    def find(self, text):
+        return next((line.index(text), y) for y, line in enumerate(self.text().splitlines()) if text in line)
+
+    def resize(self, width, height):
+        if (width, height) != self._size:
+            self._size, self._emulator, self._emulated = (width, height), pyte.Screen(width, height), len(self.output)
+            self.send(events.Resize(Size(width, height), Size(width, height)))
+            self._wait_for(self._laid_out())
+        return self
+
+    async def _laid_out(self):
+        while self.app.screen.outer_size != self._size and not self.finished:
+            await asyncio.sleep(0.001)
+
+    def cells(self):
+        """As a terminal shows them after all that Textual has sent."""
+        self._wait_for(self._painted())
+        pyte.Stream(self._emulator).feed("\x1b[?7l" + "".join(self.output[self._emulated :]))
+        self._emulated = len(self.output)
+        width, height = self._size
+        return [[self._emulator.buffer[y][x] for x in range(width)] for y in range(height)]
+
+    def text(self, *size):
+        rows = self.resize(*size or self._size).cells()
+        return "\n".join("".join(cell.data for cell in row).rstrip() for row in rows)
+
+    def picture(self, *size):
+        """The text, and then for each row the column at which each look starts, and a legend of the looks."""
+        text, legend, lines = self.text(*size), {}, []
+        for row in self.cells():
+            starts, before = [], None
+            for x, cell in enumerate(row):
+                look = (cell.fg, cell.bg, "bold" if cell.bold else "", "reverse" if cell.reverse else "")
+                unseen = (
+                    before and not cell.data.strip(" \u2800") and (before[1], before[3], look[3]) == (cell.bg, "", "")
+                )
+                if look != before and not unseen:
+                    starts.append(f"{x}{legend.setdefault(look, string.ascii_letters[len(legend)])}")
+                    before = look
+            lines.append(" ".join(starts))
+        rows = []
+        for line, same in itertools.groupby(enumerate(lines), key=lambda numbered: numbered[1]):
+            first, *others = (y for y, _ in same)
+            rows.append(f"{first}-{others[-1]}: {line}" if others else f"{first}: {line}")
+        looks = [
+            " ".join((f"{letter}: {ink} on {paper}", *filter(None, rest)))
+            for (ink, paper, *rest), letter in legend.items()
+        ]
+        return "\n".join((text, "", *rows, "; ".join(looks)))
 
     def asked(self, kind):
         return [request for request in self.source.asked if isinstance(request, kind)]
 
     @property
+    def finished(self):
+        return self.app.return_code is not None
+
+    @property
     def selected(self):
-        subject = self.monitor.stage.cursor.subject
-        return subject and (subject.process.pid if subject.process else f"GPU {subject.gpu}")
+        subject = self.monitor.state.selection.subject
+        if subject is None:
+            return None
+        return subject.process.pid if subject.process else f"GPU {subject.gpu}"
+
+
+def key_event(name):
+    if name == "space":
+        return events.Key(name, " ")
+    return events.Key(name, name if len(name) == 1 else None)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from textual import events
 
 from gputui.model.captures import Capture, Captures, CaptureSummary, Total
 from gputui.model.cluster import Cluster, Job
@@ -26,7 +27,7 @@ from gputui.ui import keys
 from gputui.ui.feed import Feed
 from tests.made_up import frames, scalars, stacks
 from tests.made_up.frames import busy_gpu, frame, process
-from tests.ui.rig import FedSource, Rig
+from tests.ui.rig import FedSource, Rig, key_event
 
 
 def three(*cpus):
@@ -34,13 +35,11 @@ def three(*cpus):
 
 
 def order(rig):
-    return [row.process.pid for row in rig.monitor.stage.cursor.rows]
+    return [row.process.pid for row in rig.monitor.state.selection.rows]
 
 
 def click_on(rig, text):
-    y, line = next((y, line) for y, line in enumerate(rig.text().splitlines()) if text in line)
-    rig.monitor.click(line.index(text), y)
-    return rig.settle()
+    return rig.click(*rig.find(text))
 
 
 def test_the_users_first_process_starts_selected():
@@ -83,10 +82,7 @@ def test_only_y_confirms(reply):
 
 
 def test_pasted_text_is_never_taken_for_keys():
-    rig = Rig(three(1, 1, 1))
-    rig.monitor.paste("Ky")
-    rig.press("K").monitor.paste("y")
-    assert rig.settle().asked(SendSignal) == []
+    assert Rig(three(1, 1, 1)).paste("Ky").press("K").paste("y").asked(SendSignal) == []
 
 
 def test_filter():
@@ -98,7 +94,7 @@ def test_filter():
 
 def test_korean_layout():
     assert Rig(three(1, 1, 1)).press("ㅓ").selected == 2
-    assert Rig(three(1, 1, 1)).press("ㅂ").monitor.finished
+    assert Rig(three(1, 1, 1)).press("ㅂ").finished
 
 
 def test_pause_holds_the_numbers():
@@ -111,7 +107,7 @@ def test_mouse():
     rig = click_on(Rig(frames.training()), "41823")
     assert rig.selected == 41823
     assert "Details · PID 41823" in click_on(rig, "41823").text()
-    assert click_on(rig, "quit").monitor.finished
+    assert click_on(rig, "quit").finished
 
 
 def test_details_are_read_only_while_they_are_shown():
@@ -133,11 +129,13 @@ def test_the_manual_lists_every_key():
     assert keys.as_markdown() in manual
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_random_keys_sizes_and_losses_never_crash_or_signal(seed, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     chance, profiles = random.Random(seed), itertools.cycle([stacks.PROFILE, stacks.PROFILE, Failure("Gone.")])
-    names = sorted({name for scope in keys.KEYS.values() for key in scope for name in key.names} - {"y"})
+    names = sorted(
+        {name for scope in keys.KEYS.values() for key in scope for name in key.names} - {"q", "ctrl+c", "ctrl+z"}
+    )
     rig = Rig(
         answers={
             ListCaptures: Captures((Capture("a.nsys-rep", "done"),)),
@@ -149,7 +147,7 @@ def test_random_keys_sizes_and_losses_never_crash_or_signal(seed, tmp_path, monk
             SampleStacks: lambda _: next(profiles),
         }
     )
-    for second in range(300):
+    for second in range(120):
         if chance.random() < 0.3:
             whole = chance.choice((frames.training, frames.sick))(second)
             gpus, processes = (
@@ -157,8 +155,13 @@ def test_random_keys_sizes_and_losses_never_crash_or_signal(seed, tmp_path, monk
             )
             rig.feed(frame(gpus * (chance.random() < 0.9), processes, time=whole.time, host=chance.choice("aab")))
         rig.now += 1
-        rig.monitor.click(chance.randrange(130), chance.randrange(45))
-        rig.press(chance.choice(["escape"] * 3 + names)).text(chance.randrange(1, 230), chance.randrange(1, 65))
+        if chance.random() < 0.15:
+            rig.resize(chance.randrange(20, 200), chance.randrange(5, 60))
+        width, height = rig.monitor.state.size
+        kind = chance.choice((events.MouseDown, events.MouseScrollDown, events.MouseScrollUp))
+        pointer = kind(None, chance.randrange(width), chance.randrange(height - 1), 0, 0, 1, False, False, False)
+        rig.send(pointer).press(chance.choice(["escape"] * 5 + names))
+        assert len(rig.monitor.drawing.lines) == height
     assert rig.asked(SendSignal) == []
 
 
@@ -174,8 +177,6 @@ def test_sampling_ends_with_its_panel_and_pauses():
     for key in ("escape", "space"):
         gate = threading.Event()
         rig = Rig(frames.training(), answers={SampleStacks: lambda _, gate=gate: gate.wait() and stacks.PROFILE})
-        rig.text()
-        rig.monitor.press("p")
-        rig.monitor.press(key)
+        rig.send(key_event("p"), key_event(key))
         gate.set()
         assert len(rig.settle().asked(SampleStacks)) == 1

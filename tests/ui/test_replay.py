@@ -5,7 +5,7 @@ import pytest
 from gputui.model.requests import SendSignal
 from gputui.sources.replay import ReplaySource
 from gputui.ui.replay_feed import ReplayFeed
-from tests.made_up import frames
+from tests.made_up import frames, stacks
 from tests.made_up.frames import NOW
 from tests.made_up.recordings import night, write
 from tests.terminal import eventually
@@ -19,7 +19,7 @@ def replay(path):
 
 
 def second(rig):
-    moment = rig.settle().monitor.context.feed.moment
+    moment = rig.settle().monitor.feed.moment
     return moment and moment.frame.time - NOW
 
 
@@ -30,9 +30,7 @@ def reaches(rig, wanted):
 
 @pytest.fixture(params=["a.gz", "a.jsonl"])
 def rig(tmp_path, request):
-    opened = replay(write(tmp_path / request.param, night()))
-    yield opened
-    opened.monitor.close()
+    return replay(write(tmp_path / request.param, night()))
 
 
 def test_seeking(rig):
@@ -47,7 +45,7 @@ def test_playing_fast_reaches_the_end(rig):
 def test_d_shows_the_stack_recorded_nearest(rig, snapshot):
     assert "recorded at 04:01:40" in rig.press("d").text()
     assert "recorded at 04:06:40" in reaches(rig.press("}"), 400).text()
-    snapshot("replay-120x40", rig.press("D").text())
+    snapshot("replay-120x40", rig.press("D").picture())
 
 
 def test_a_recording_cannot_be_signalled(rig):
@@ -57,7 +55,7 @@ def test_a_recording_cannot_be_signalled(rig):
 def test_a_clock_that_went_back(tmp_path):
     again = (replace(frames.training(n), time=NOW - 3600 + n) for n in range(50))
     rig = replay(write(tmp_path / "a.gz", [*map(frames.training, range(50)), *again]))
-    reaches(reaches(rig.press("9"), -3551).press("0"), 0).monitor.close()
+    reaches(reaches(rig.press("9"), -3551).press("0"), 0)
 
 
 def test_the_live_screen_goes_back_and_returns():
@@ -66,3 +64,16 @@ def test_the_live_screen_goes_back_and_returns():
     assert "PAUSED" in rig.feed(frames.sick(43)).text()
     assert "GPU 0 fails: lost" in rig.press("{").text() and second(rig) == 30
     assert second(rig.press("escape")) == 43 and rig.asked(SendSignal) == []
+
+
+@pytest.mark.parametrize("key", "pf")
+def test_top_and_flame_follow_a_seek(tmp_path, key):
+    early, late = (
+        stacks.profile({calls: 50}, time=NOW + at, pid=41820)
+        for calls, at in ((stacks.LOADING, 1), (stacks.REDUCING, 99))
+    )
+    rig = replay(write(tmp_path / "a.gz", [frames.training(0), early, *map(frames.training, range(1, 100)), late]))
+    assert "__getitem__" in rig.press(key).text()
+    text = reaches(rig.press("9"), 99).text()
+    assert "__getitem__" not in text and "recorded at 04:01:39" in text
+    assert "__getitem__" in reaches(rig.press("0"), 0).text()

@@ -1,6 +1,5 @@
 import pytest
 
-from gputui.config.themes import load_theme
 from gputui.model.requests import (
     DumpStacks,
     FindLogdirs,
@@ -13,8 +12,6 @@ from gputui.model.requests import (
     SampleStacks,
 )
 from gputui.model.series import Logdirs
-from gputui.views.glyphs import to_ascii
-from gputui.views.palette import look
 from tests.made_up import frames, scalars, stacks
 from tests.ui.rig import Rig
 
@@ -53,37 +50,44 @@ VIEWS = {
     "fault-details": (frames.sick, ("home", "enter")),
     "no-gpu": (lambda _: NO_DRIVER, ()),
 }
+SMALL_VIEWS = {
+    "whole-screen": ("enter", "F", "down"),
+    "whole-screen-charts": ("F",),
+    "help-for-a-panel": ("d", "?"),
+    "palette": ("d", "ctrl+p"),
+    "form": ("n", "c", *"python", "enter"),
+}
 
 
-def rig(scene):
-    return Rig(*map(scene, range(100)), answers=ANSWERS, demo=lambda: None)
+def rig(scene, size, **options):
+    return Rig(*map(scene, range(100)), answers=ANSWERS, demo=lambda: None, size=size, **options)
 
 
 @pytest.mark.parametrize("size", [(80, 24), (120, 40)], ids=str)
 @pytest.mark.parametrize("view", VIEWS)
 def test_view(snapshot, view, size):
     scene, keys = VIEWS[view]
-    snapshot(f"{view}-{size[0]}x{size[1]}", rig(scene).press(*keys).text(*size))
+    snapshot(f"{view}-{size[0]}x{size[1]}", rig(scene, size).press(*keys).picture())
+
+
+@pytest.mark.parametrize("view", SMALL_VIEWS)
+def test_small_view(snapshot, view, monkeypatch):
+    monkeypatch.chdir("/")
+    snapshot(f"{view}-80x24", rig(frames.training, (80, 24)).press(*SMALL_VIEWS[view]).picture())
 
 
 @pytest.mark.parametrize("size", [(50, 12), (220, 60)], ids=str)
 def test_main_at_other_sizes(snapshot, size):
-    snapshot(f"main-{size[0]}x{size[1]}", rig(frames.training).text(*size))
+    snapshot(f"main-{size[0]}x{size[1]}", rig(frames.training, size).picture())
 
 
 def test_ascii(snapshot):
-    snapshot("ascii-120x40", to_ascii(rig(frames.training).press("t").text()))
+    snapshot("ascii-120x40", rig(frames.training, (120, 40), ascii_only=True).press("t").text())
 
 
-@pytest.mark.parametrize("theme", ["dark", "light", "colorblind", "16color", "no-color"])
+@pytest.mark.parametrize("theme", ["light", "colorblind", "16color", None])
 def test_theme(snapshot, theme):
-    colors = {} if theme == "no-color" else load_theme(theme).colors
-    texts = {}
-    for line in rig(frames.sick).monitor.draw(120, 40):
-        for text, style in (span for span in line if span[0]):
-            ink, paper, effects = look(style, colors)
-            texts.setdefault(" ".join((*sorted(effects), ink, "on", paper)), {}).update(dict.fromkeys(text.split()[:1]))
-    snapshot(f"theme-{theme}", "\n".join(f"{style}: {' '.join(list(words)[:8])}" for style, words in texts.items()))
+    snapshot(f"theme-{theme or 'no-color'}", rig(frames.sick, (80, 24), theme=theme).press("enter", "/", "p").picture())
 
 
 def test_eight_cards_and_their_processes_fit_a_small_terminal():

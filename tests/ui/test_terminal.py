@@ -1,13 +1,15 @@
 """The real program in a real terminal."""
 
 import re
+import shlex
 import signal
 
 import psutil
 import pytest
 
 from tests.standin import GIB
-from tests.terminal import eventually
+from tests.support import GPUTUI
+from tests.terminal import Terminal, eventually
 
 RESTORED = b"\x1b[?1049l"
 SUSPEND_IN_A_WRITE = """
@@ -190,3 +192,29 @@ def test_a_broken_theme_is_named_before_the_screen_opens(screen, config_folder):
     terminal = screen("--theme", "mine", size=(300, 10))
     assert terminal.status() == 1
     assert "mine.toml: accent: 'bleu'" in terminal.text
+
+
+def test_ctrl_z_returns_to_the_shell_and_fg_brings_the_screen_back(environment):
+    with Terminal(["bash", "--norc", "-i"], environment(PS1="$ ")) as terminal:
+        terminal.type(shlex.join(GPUTUI) + "\r")
+        ready(terminal, "free", "quit")
+        terminal.type("\x1a")
+        eventually(lambda: b"Stopped" in terminal.output.partition(RESTORED)[2], lambda: terminal.text)
+        seen = len(terminal.output)
+        terminal.type("fg; echo status $?\r")
+        eventually(lambda: re.search(rb"(?s)\[\?1049h.*driver 580.*quit", terminal.output[seen:]))
+        terminal.type("q")
+        terminal.shows("status 0")
+
+
+def test_ctrl_z_with_no_shell_to_return_to_says_so(screen):
+    terminal = ready(screen(), "free")
+    terminal.type("\x1a")
+    terminal.shows("not started from a shell")
+    assert not is_stopped(terminal)
+
+
+def test_the_pointer_and_the_focus_are_not_reported_while_nothing_is_pressed(screen):
+    output = ready(screen(), "free").output
+    assert b"\x1b[?1002h" in output and b"\x1b[?1003h" not in output and b"\x1b[?1004h" not in output
+    assert output.count(b"\x1b[?1049h") == 1  # a second would wipe the first frame

@@ -7,123 +7,127 @@ from gputui.model.captures import Capture, Captures, CaptureSummary
 from gputui.model.history import Moment
 from gputui.model.requests import LaunchCapture, ListCaptures, ReadCapture, StartCapture, Target
 from gputui.system import formats
-from gputui.ui.capture_form import SECONDS, CaptureForm
-from gputui.ui.context import Context
-from gputui.ui.cursor import Subject
 from gputui.ui.keys import SCROLLING
+from gputui.ui.panels.capture_form import SECONDS, capture_form
 from gputui.ui.panels.capture_results import CaptureResults
-from gputui.ui.panels.panel import ListPanel, Query
+from gputui.ui.panels.panel import ListPanel, Owner, Page
+from gputui.ui.selection import Subject
+from gputui.ui.work import Query
 from gputui.views import capture, glyphs
 from gputui.views.spans import Line, wrap
-from gputui.views.table import highlighted
 
 
 class CapturesPanel(ListPanel):
     scopes = ("Captures", SCROLLING)
     moves_along = False
 
-    def __init__(self, context: Context, subject: Subject, capture_now: bool = True) -> None:
-        super().__init__(context, subject)
-        self._watch = context.captures
-        self._listed = Query[Captures](context)
+    def __init__(self, owner: Owner, subject: Subject, capture_now: bool = True) -> None:
+        super().__init__(owner, subject)
+        self._watch = owner.captures
+        self._listed = Query[Captures](owner)
         self._busy = self._error = ""
-        self._open = self._watch.watched = True
+        self._open = True
         process = subject.process
-        if not context.feed.live:
-            self._read("")
+        if not owner.feed.live:
+            self._read(subject.host, "")
         elif capture_now and process and process.armed and not self._watch.current:
             self._start(StartCapture(subject.host, Target.of(process), SECONDS))
 
-    def title(self) -> Line:
-        return self.titled("Nsys")
+    def tick(self) -> None:
+        if self.owner.feed.live:
+            self._listed.ask(ListCaptures(self.subject.host))
+        current = self._watch.current
+        if current and not current.running:
+            self._watch.current = None
+            if current.stage == "done":
+                self._read(self._watch.host, current.report)
+            else:
+                self._error = current.error or "The capture was cancelled."
 
     def _start(self, request: StartCapture | LaunchCapture) -> None:
         def started(found: Capture) -> None:
             self._busy, self._watch.host, self._watch.current = "", request.host, found
 
         self._busy, self._error = "Starting…", ""
-        self.context.ask(request, started, self._failed)
+        self.owner.ask(request, started, self._failed)
+
+    def _read(self, host: str, report: str) -> None:
+        def done(summary: CaptureSummary) -> None:
+            if self._open:
+                listing = partial(CapturesPanel, self.owner, self.subject, capture_now=False)
+                self.owner.show(CaptureResults(self.owner, self.subject, summary, listing))
+
+        self._busy, self._error = "Reading the report…", ""
+        self.owner.ask(ReadCapture(host, report), done, self._failed)
 
     def _failed(self, error: str) -> None:
         self._busy, self._error = "", error
-
-    def _read(self, report: str, host: str = "") -> None:
-        def done(summary: CaptureSummary) -> None:
-            if self._open:
-                listing = partial(CapturesPanel, self.context, self.subject, capture_now=False)
-                self.context.show(CaptureResults(self.context, self.subject, summary, listing))
-
-        self._busy, self._error = "Reading the report…", ""
-        self.context.ask(ReadCapture(host or self.subject.host, report), done, self._failed)
-
-    def tick(self) -> None:
-        if self.context.feed.live:
-            self._listed.ask(ListCaptures(self.subject.host))
 
     @property
     def _earlier(self) -> list[Capture]:
         return [found for found in (self._listed.answer or Captures()).captures if found.stage == "done"]
 
-    def _status(self, width: int) -> list[Line]:
-        current, process = self._watch.current, self.subject.process
-        if current and not current.running:
-            self._watch.current, self._error = None, current.error or "The capture was cancelled."
-            if current.stage == "done":
-                self._read(current.report, self._watch.host)
-        elif current:
-            share = (time.time() - current.since) / current.seconds if current.seconds else 1
-            note = "  Esc leaves it running; X cancels."
-            return [
-                [
-                    (" ", ""),
-                    *glyphs.bar(share, 20, "accent"),
-                    (f" {capture.progress(current, time.time())}", "bold"),
-                    (note, "muted"),
-                ]
-            ]
-        if self._busy or self._error:
-            return wrap(self._busy or self._error, min(width, 120), "muted" if self._busy else "warn")
-        if process is None or process.armed:
-            return wrap(
-                "Press n to capture this job." if process else "Select an armed job, and press n to capture it.",
-                width,
-                "muted",
-            )
+    def count(self) -> int:
+        return len(self._earlier)
+
+    def title(self) -> Line:
+        return self.titled("Nsys")
+
+    def draw(self, moment: Moment) -> Page:
+        rows: list[Line] = [
+            [(" ", ""), (formats.clock(found.since, " %b %d %H:%M  "), "muted"), (found.report, "")]
+            for found in self._earlier
+        ]
+        if not rows:
+            return Page(self._status())
+        heading = [*self._status(), [], [(" Earlier captures", "bold")]]
+        return Page(rows, heading, selected=self.selected, highlight=True)
+
+    def _status(self) -> list[Line]:
+        current, process, width = self._watch.current, self.subject.process, self.size.width
+        if current and current.running:
+            return [_progress(current, time.time())]
+        if self._busy:
+            return self.message(self._busy)
+        if self._error:
+            return self.message(self._error, "warn")
+        if process is None:
+            return self.message("Select an armed job, and press n to capture it.")
+        if process.armed:
+            return self.message("Press n to capture this job.")
         return [
             *wrap("nsys cannot attach to a process that it did not start. Next time, start the job armed:", width),
             *wrap(f"gputui run --nsys -- {formats.command(process.command)}", width, "accent", "   ")[:2],
             *wrap("Or press c to launch a new capture of any command.", width),
         ]
 
-    def draw(self, moment: Moment, width: int, height: int) -> list[Line]:
-        lines = self._status(width)
-        if earlier := self._earlier:
-            lines += [[], [(" Earlier captures", "bold")]]
-            shown = self.visible(len(earlier), height - len(lines))
-            for at, found in list(enumerate(earlier))[shown.top : shown.stop]:
-                line = [(" ", ""), (formats.clock(found.since, " %b %d %H:%M  "), "muted"), (found.report, "")]
-                lines.append(highlighted(line, width) if at == self.selected else line)
-        return lines
-
-    def do_open(self) -> None:
-        for found in self._earlier[self.selected :][:1]:
-            self._read(found.report)
+    def activate(self, row: int) -> None:
+        self._read(self.subject.host, self._earlier[row].report)
 
     def do_launch(self) -> None:
-        moment = self.context.feed.moment
+        moment = self.owner.feed.moment
         if self._watch.current or self._busy:
-            self.context.warn("One capture is already running.")
-        elif moment and self.context.feed.live:
-            CaptureForm(self.context, moment.frame, self._start)
+            self.owner.warn("One capture is already running.")
+        elif moment and self.owner.feed.live:
+            self.owner.open_dialog(capture_form(self.owner, moment.frame, self._start))
 
     def do_cancel(self) -> None:
-        self._watch.tick(cancel=True)
+        self._watch.cancel()
 
     def again(self) -> "CapturesPanel":
         if self._busy or self._watch.current:
             return self
-        self.close()
-        return CapturesPanel(self.context, self.subject)
+        return CapturesPanel(self.owner, self.subject)
 
     def close(self) -> None:
-        self._watch.watched, self._open = self._watch.watched and not self._open, False
+        self._open = False
+
+
+def _progress(running: Capture, now: float) -> Line:
+    share = (now - running.since) / running.seconds if running.seconds else 1
+    return [
+        (" ", ""),
+        *glyphs.bar(share, 20, "accent"),
+        (f" {capture.progress(running, now)}", "bold"),
+        ("  Esc leaves it running; X cancels.", "muted"),
+    ]

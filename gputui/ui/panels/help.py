@@ -2,8 +2,9 @@
 
 from gputui import __version__
 from gputui.model.history import Moment
-from gputui.ui.keys import KEYS
-from gputui.ui.panels.panel import ScrollingPanel
+from gputui.ui.keys import EVERYWHERE, KEYS
+from gputui.ui.panels.panel import Owner, Page, Panel
+from gputui.ui.selection import Subject
 from gputui.views.spans import Line, fit, side_by_side, wrap
 
 COLUMN_WIDTH = 72
@@ -23,21 +24,36 @@ WORDS = {
 }
 
 
-class HelpPanel(ScrollingPanel):
-    follows_selection = False
+class HelpPanel(Panel):
+    moves_along = False
+    names_subject = False
+
+    def __init__(self, owner: Owner, first_scopes: tuple[str, ...]) -> None:
+        super().__init__(owner, Subject(""))
+        self._order = dict.fromkeys((*first_scopes, EVERYWHERE, *KEYS))
+        self._lines: list[Line] = []
+        self._width = 0
+
+    def update(self, moment: Moment) -> None:
+        if self.size.width != self._width:
+            sections = {scope: {key.label: key.help for key in KEYS[scope]} for scope in self._order}
+            self._lines, self._width = _columns(sections | {"Words": WORDS}, self.size.width), self.size.width
 
     def title(self) -> Line:
         return [("Help", "accent bold"), (f" · gputui {__version__}", "muted")]
 
-    def lines(self, moment: Moment, width: int) -> list[Line]:
-        sections = {scope: {key.label: key.help for key in keys} for scope, keys in KEYS.items()} | {"Words": WORDS}
-        columns: list[list[Line]] = [[] for _ in range(max(width // COLUMN_WIDTH, 1))]
-        column_width = width // len(columns)
-        for title, entries in sections.items():
-            column = min(columns, key=len)
-            column.append([(" " + title, "bold")])
-            for term, meaning in entries.items():
-                for row, line in enumerate(wrap(meaning, column_width - TERM_WIDTH - 1, indent="")):
-                    column.append([(" " + fit("" if row else term, TERM_WIDTH), "accent"), *line])
-            column.append([])
-        return side_by_side(columns, column_width)[:-1]
+    def draw(self, moment: Moment) -> Page:
+        return Page(self._lines)
+
+
+def _columns(sections: dict[str, dict[str, str]], width: int) -> list[Line]:
+    columns: list[list[Line]] = [[] for _ in range(max(width // COLUMN_WIDTH, 1))]
+    column_width = width // len(columns)
+    for title, entries in sections.items():
+        column = min(columns, key=len)
+        column.append([(" " + title, "bold")])
+        for term, meaning in entries.items():
+            for row, line in enumerate(wrap(meaning, column_width - TERM_WIDTH - 1, indent="")):
+                column.append([(" " + fit("" if row else term, TERM_WIDTH), "accent"), *line])
+        column.append([])
+    return side_by_side(columns, column_width)[:-1]

@@ -1,175 +1,196 @@
 """TensorBoard scalars: a grid of tags, or one of them large."""
 
+import math
 from dataclasses import replace
+from typing import NamedTuple
 
 from gputui.model.history import Moment
 from gputui.model.requests import FindLogdirs, ReadScalars, Target
-from gputui.model.series import Logdirs, Scalars, Series, View
-from gputui.system import formats
-from gputui.ui.context import Context
-from gputui.ui.cursor import Subject
-from gputui.ui.dialogs import Prompt
-from gputui.ui.panels.panel import Panel, Query
+from gputui.model.series import Logdirs, Scalars, View
+from gputui.ui import paths
+from gputui.ui.dialogs import Field, Form
+from gputui.ui.keys import SCROLLING
+from gputui.ui.panels.panel import Owner, Page, Panel, remarks
+from gputui.ui.scrolling import Size, Viewport, clamp
+from gputui.ui.selection import Subject
+from gputui.ui.work import Computed, Query
 from gputui.views import charts
-from gputui.views.spans import Line, joined, side_by_side, wrap
+from gputui.views.spans import Line, wrap
 
 SMOOTHINGS = (0.0, 0.6, 0.9, 0.99)
-CELL = (48, 9)  # the least width and height of a chart in the grid
+SMALLEST_CHART = Size(48, 9)
 CURSOR_STEPS = 50
+LONGEST_FOLDER = 30
 NOTHING_FOUND = "The process has no event files, open or in the usual folders. Press o to name a folder."
 
 
-class ScalarsPanel(Panel):
-    scopes = ("Scalars",)
+class Grid(NamedTuple):
+    across: int = 1
+    down: int = 1
 
-    def __init__(self, context: Context, subject: Subject) -> None:
-        super().__init__(context, subject)
-        self._found, self._scalars = Query[Logdirs](context), Query[Scalars](context)
+
+class ScalarsPanel(Panel):
+    scopes = ("Scalars", SCROLLING)
+
+    def __init__(self, owner: Owner, subject: Subject) -> None:
+        super().__init__(owner, subject)
+        self._found, self._scalars = Query[Logdirs](owner), Query[Scalars](owner)
         self._view = View(smoothing=SMOOTHINGS[1])
         self._asked: ReadScalars | None = None
-        self._selected, self._across = 0, 1
+        self._selected, self._grid = 0, Grid()
         self._large = self._logarithmic = self._all_runs = False
-        self._drawn: tuple[object, list[Line]] = (None, [])
+        self._charts = Computed[list[Line]](owner, [])
 
     @property
     def _folder(self) -> str | None:
         found = self._found.answer or Logdirs()
-        return self.context.logdir or (not self._all_runs and found.own) or found.nearby
+        if named := self.owner.logdir_of(self.subject):
+            return named
+        return found.own if found.own and not self._all_runs else found.nearby
 
-    def title(self) -> Line:
-        view, answer = self._view, self._scalars.answer
-        notes = [
-            f"loading {answer.progress:.0%}" if answer and answer.progress is not None else "",
-            *(f"{name}: {text}" for name, text in (("tags", view.tag_filter), ("runs", view.run_filter)) if text),
-        ]
-        folder = self._folder or ""
-        place = "…" + folder[-35:] if len(folder) > 36 else folder
-        return [
-            ("Scalars", "accent bold"),
-            (f" · {place}" * bool(place), ""),
-            *((f" · {note}", "warn") for note in notes if note),
-        ]
-
-    def note(self) -> Line:
-        view, tags = self._view, self._scalars.answer.tags if self._scalars.answer else ()
-        notes = ["log" * self._logarithmic, f"smoothing {view.smoothing}", f"tag {self._selected + 1} of {len(tags)}"]
-        return [(" · ".join(filter(None, notes)), "muted")] if tags else []
+    @property
+    def _tags(self) -> tuple[str, ...]:
+        return self._scalars.answer.tags if self._scalars.answer else ()
 
     def tick(self) -> None:
         self._asked = None
         process, found = self.subject.process, self._found.answer
-        if not self.context.logdir and not (found and found.own) and (process or not self.context.feed.live):
+        if self.owner.logdir_of(self.subject) or (found and found.own):
+            return
+        if process or not self.owner.feed.live:
             self._found.ask(FindLogdirs(self.subject.host, Target.of(process) if process else Target(0, None)))
 
-    def _ask(self, folder: str) -> None:
+    def update(self, moment: Moment) -> None:
+        """Asks for the tags that fit, and draws them once they are there."""
+        folder = self._folder
+        if not folder:
+            return
+        size = Size(self.size.width, self.size.height - len(self._warnings()))
+        self._selected = clamp(self._selected, 0, len(self._tags) - 1)
+        self._grid = grid = Grid() if self._large else _fit_grid(max(len(self._tags), 1), size)
+        page, dots = grid.across * grid.down, 2 * charts.canvas_width(size.width // grid.across)
+        self._view = replace(self._view, first_tag=self._selected // page * page, tag_count=page, dots=dots)
         request = ReadScalars(self.subject.host, folder, self._view)
-        if request != self._asked and not self._scalars.waiting:
+        if request != self._asked:
             self._asked = request
             self._scalars.ask(request)
+        if self._scalars.answer and self._tags and self._scalars.request == request:
+            self._redraw(self._scalars.answer, moment, size)
 
-    def draw(self, moment: Moment, width: int, height: int) -> list[Line]:
-        if not (folder := self._folder):
-            if not self.subject.process and self.context.feed.live:
-                return wrap("Select a process to see its scalars, or press o to name a folder.", width, "muted")
-            return wrap(self._found.error or (NOTHING_FOUND if self._found.answer else "Looking…"), width, "muted")
-        answer = self._scalars.answer or Scalars(folder)
-        lines = [
-            line for text in (self._scalars.error, *answer.warnings) if text for line in wrap(text, width, "warn")
-        ][:2]
-        height -= len(lines)
-        self._selected = max(min(self._selected, len(answer.tags) - 1), 0)
-        count = max(len(answer.tags), 1)
-        down = 1 if self._large else max(min((height - 1) // CELL[1], count), 1)
-        self._across = 1 if self._large else max(min(width // CELL[0], -(-count // down)), 1)
-        down, page = min(down, -(-count // self._across)), down * self._across
-        dots = 2 * charts.canvas_width(width // self._across)
-        self._view = replace(self._view, first_tag=self._selected // page * page, tag_count=page, dots=dots)
-        self._ask(folder)
-        if not answer.tags:
-            filtered = self._view.tag_filter or self._view.run_filter
-            return [*lines, [(" Nothing matches." if filtered else " Waiting for scalars…", "muted")]]
-        view = (self._view, self._selected, self._large, self._logarithmic, width, height)
-        key = (answer.series, answer.tags, view, moment.slot // 2 if self._large else 0)
-        if key != self._drawn[0]:
-            self._drawn = (
-                key,
-                self._one(answer, moment, width, height) if self._large else self._grid(answer, down, width, height),
-            )
-        return lines + self._drawn[1]
-
-    def _rows(self, at: int) -> list[Series]:
-        answer = self._scalars.answer
-        return [series for series in answer.series if (series.tag,) == answer.tags[at : at + 1]] if answer else []
-
-    def _axes(self) -> tuple[bool, bool, bool, tuple[float, ...], float | None]:
-        view = self._view
-        return view.by_time, self._logarithmic, view.smoothing > 0, view.window, view.cursor
-
-    def _grid(self, answer: Scalars, down: int, width: int, height: int) -> list[Line]:
-        from gputui.views import scalar_charts as drawing
-
-        marks, size = drawing.run_marks(answer.series), (width // self._across, max((height - 1) // down, 3))
-        legend = joined(([(f"{number} {run}", style)] for run, (number, style) in marks.items()), ("  ", ""))
-        more = (
-            f"  the newest of {formats.counted(len(answer.runs), 'run')}" if len(answer.runs) > len(marks) > 5 else ""
+    def _redraw(self, answer: Scalars, moment: Moment, size: Size) -> None:
+        view, selected, logarithmic, large, grid = (
+            self._view,
+            self._selected,
+            self._logarithmic,
+            self._large,
+            self._grid,
         )
-        cells = [
-            drawing.small_chart(tag, self._rows(at), marks, at == self._selected, drawing.Axes(*self._axes()), *size)
-            for at, tag in list(enumerate(answer.tags))[self._view.first_tag :][: self._view.tag_count]
-        ]
-        rows = (side_by_side(cells[at : at + self._across], size[0]) for at in range(0, len(cells), self._across))
-        return [[(" ", ""), *legend, (more, "muted")], *(line for row in rows for line in row)]
 
-    def _one(self, answer: Scalars, moment: Moment, width: int, height: int) -> list[Line]:
-        from gputui.views import scalar_charts as drawing
+        def draw(*_: object) -> list[Line]:
+            from gputui.ui.panels import scalar_pages  # plotext takes 150 ms
 
-        rows, axes = self._rows(self._selected), drawing.Axes(*self._axes())
-        marks = drawing.run_marks(rows)
-        table = drawing.legend_table(rows, marks, answer.time, width)
-        top = [[(" " + answer.tags[self._selected], "bold")], table.heading(), *table.lines()]
-        room, below = height - len(top) - 1, []
-        if axes.by_time and moment.frame.gpus and room >= 8:
-            gpu = moment.frame.gpus[0].index if self.subject.gpu is None else self.subject.gpu
-            below = drawing.gpu_charts(moment, gpu, drawing.extent(rows, axes.window), width, max(room // 4, 2))
-        return [
-            *top,
-            *drawing.canvas(rows, marks, axes, width, max(room - len(below), 2)),
-            *below,
-            drawing.caption(rows, axes, width),
-        ]
+            shown = scalar_pages.Charts(answer, view, selected, logarithmic)
+            if large:
+                return scalar_pages.one_chart(shown, moment, self.subject.gpu, *size)
+            return scalar_pages.grid(shown, grid.across, grid.down, *size)
 
-    def _select(self, step: int) -> None:
-        self._selected = max(self._selected + step, 0)
+        clock = moment.slot // 2 if large else None  # for the ages in its legend, and the GPU's history
+        self._charts.update(draw, answer.series, answer.tags, view, selected, logarithmic, large, size, clock)
 
-    def do_up(self) -> None:
-        self._select(-self._across)
+    def _warnings(self) -> list[Line]:
+        texts = self._scalars.answer.warnings if self._scalars.answer else [self._scalars.error or ""]
+        return [line for text in texts if text for line in wrap(text, self.size.width, "warn")][:2]
 
-    def do_down(self) -> None:
-        self._select(self._across)
+    def title(self) -> Line:
+        view, answer, folder = self._view, self._scalars.answer, self._folder or ""
+        if len(folder) > LONGEST_FOLDER:
+            folder = "…" + folder[1 - LONGEST_FOLDER :]
+        notes = remarks(
+            f"loading {answer.progress:.0%}" if answer and answer.progress is not None else "",
+            f"tags: {view.tag_filter}" if view.tag_filter else "",
+            f"runs: {view.run_filter}" if view.run_filter else "",
+        )
+        line: Line = [("Scalars", "accent bold")]
+        if self.subject.process:
+            line.append((f" · PID {self.subject.process.pid}", ""))
+        return line + remarks(folder, style="") + notes
+
+    def note(self) -> Line:
+        if not self._tags:
+            return []
+        scale = "log · " if self._logarithmic else ""
+        return [(f"{scale}smoothing {self._view.smoothing} · tag {self._selected + 1} of {len(self._tags)}", "muted")]
+
+    def draw(self, moment: Moment) -> Page:
+        if not self._folder:
+            return Page(self.message(self._why_no_folder()))
+        if not self._tags:
+            filtered = self._view.tag_filter or self._view.run_filter
+            return Page(self.message("Nothing matches." if filtered else "Waiting for scalars…"), self._warnings())
+        across, down = self._grid
+        rows = math.ceil(len(self._tags) / (across * down)) * down
+        return Page(self._charts.value, self._warnings(), viewport=Viewport(self._view.first_tag // across, down, rows))
+
+    def _why_no_folder(self) -> str:
+        if not self.subject.process and self.owner.feed.live:
+            return "Select a process to see its scalars, or press o to name a folder."
+        if self._found.error:
+            return self._found.error
+        return NOTHING_FOUND if self._found.answer else "Looking…"
+
+    def _select(self, tag: int) -> None:
+        self._selected = clamp(tag, 0, len(self._tags) - 1)
+
+    def move(self, step: int) -> None:
+        self._select(self._selected + step * self._grid.across)
+
+    def scroll_by(self, step: int) -> None:
+        self.move(self._grid.down if step > 0 else -self._grid.down)
+
+    def scroll_to(self, top: int) -> None:
+        self._select(top * self._grid.across)
+
+    def do_page_up(self) -> None:
+        self.scroll_by(-1)
+
+    def do_page_down(self) -> None:
+        self.scroll_by(1)
 
     def do_left(self) -> None:
         self.do_right(-1)
 
     def do_right(self, step: int = 1) -> None:
         if not self._large:
-            self._select(step)
+            self._select(self._selected + step)
         elif span := self._span():
-            (low, high), cursor = span, self._view.cursor
-            cursor = (
-                high
-                if cursor is None
-                else cursor + step * max((high - low) / CURSOR_STEPS, 0 if self._view.by_time else 1)
-            )
-            shift = (min(cursor - low, 0) + max(cursor - high, 0)) if self._view.window else 0
-            window = tuple(edge + shift for edge in self._view.window)
-            self._view = replace(self._view, cursor=min(max(cursor, low + shift), high + shift), window=window)
+            self._move_cursor(step, *span)
+
+    def _move_cursor(self, step: int, low: float, high: float) -> None:
+        """It starts at the newest point, and pushes a zoomed window along."""
+        view = self._view
+        least_step = 0 if view.by_time else 1
+        cursor = high if view.cursor is None else view.cursor + step * max((high - low) / CURSOR_STEPS, least_step)
+        inside = min(max(cursor, low), high)
+        if view.window:
+            self._view = replace(view, cursor=cursor, window=tuple(edge + cursor - inside for edge in view.window))
+        else:
+            self._view = replace(view, cursor=inside)
 
     def _span(self) -> tuple[float, float] | None:
-        xs = self._view.window or [column.x for series in self._rows(self._selected) for column in series.columns]
+        answer, answered = self._scalars.answer, self._scalars.request
+        if not (answer and self._selected < len(answer.tags) and isinstance(answered, ReadScalars)):
+            return None
+        if answered.view.by_time != self._view.by_time:  # steps must not be taken for times
+            return None
+        tag = answer.tags[self._selected]
+        xs = self._view.window or [
+            column.x for series in answer.series if series.tag == tag for column in series.columns
+        ]
         return (min(xs), max(xs)) if xs else None
 
     def do_zoom_in(self) -> None:
-        if (span := self._span()) and span[1] - span[0] > 4:
+        span = self._span()
+        if span and span[1] - span[0] > 4:
             middle = span[1] if self._view.cursor is None else self._view.cursor
             self._large, self._view = True, replace(self._view, window=tuple((edge + middle) / 2 for edge in span))
 
@@ -181,46 +202,48 @@ class ScalarsPanel(Panel):
 
     def do_axis(self) -> None:
         self._view = replace(self._view, by_time=not self._view.by_time, window=(), cursor=None)
-        self._large, self._scalars.answer = self._large or self._view.by_time, self._without_columns()
-
-    def _without_columns(self) -> Scalars | None:
-        """Until the next answer, so that steps are never labelled as times."""
-        return replace(self._scalars.answer, series=()) if self._scalars.answer else None
+        self._large = self._large or self._view.by_time
 
     def do_logarithmic(self) -> None:
         self._logarithmic = not self._logarithmic
 
     def do_smoothing(self) -> None:
-        self._view = replace(
-            self._view, smoothing=SMOOTHINGS[(SMOOTHINGS.index(self._view.smoothing) + 1) % len(SMOOTHINGS)]
-        )
+        following = (SMOOTHINGS.index(self._view.smoothing) + 1) % len(SMOOTHINGS)
+        self._view = replace(self._view, smoothing=SMOOTHINGS[following])
 
     def do_all_runs(self) -> None:
         self._all_runs = not self._all_runs
 
     def do_filter(self) -> None:
-        self.context.dialog = Prompt(
-            "Tags", self._view.tag_filter, lambda text: self._filter(text, self._view.run_filter)
-        )
+        view = self._view
+        entry = Field("Tags", view.tag_filter, changed=lambda text: self._filter(text, view.run_filter))
+        self.owner.open_dialog(Form([entry]))
 
     def do_filter_runs(self) -> None:
-        self.context.dialog = Prompt(
-            "Runs", self._view.run_filter, lambda text: self._filter(self._view.tag_filter, text)
-        )
+        view = self._view
+        entry = Field("Runs", view.run_filter, changed=lambda text: self._filter(view.tag_filter, text))
+        self.owner.open_dialog(Form([entry]))
 
     def _filter(self, tags: str, runs: str) -> None:
         self._view, self._selected = replace(self._view, tag_filter=tags, run_filter=runs), 0
 
     def do_folder(self) -> None:
-        def choose(path: str) -> None:
-            self.context.logdir = path.strip() or None
-
-        self.context.dialog = Prompt("Folder", self._folder or "", entered=choose)
+        complete = paths.complete_folder if self.owner.feed.on_this_machine else None
+        entry = Field("Folder", self._folder or "", complete=complete)
+        self.owner.open_dialog(Form([entry], lambda: self.owner.choose_logdir(self.subject, entry.text.strip())))
 
     def back(self) -> bool:
         if self._large:
             self.do_enlarge()
             return True
         filtered = bool(self._view.tag_filter or self._view.run_filter)
-        self._filter("", "")
+        if filtered:
+            self._filter("", "")
         return filtered
+
+
+def _fit_grid(count: int, size: Size) -> Grid:
+    """Fills the height first, so that charts stay wide."""
+    down = clamp((size.height - 1) // SMALLEST_CHART.height, 1, count)
+    across = clamp(size.width // SMALLEST_CHART.width, 1, math.ceil(count / down))
+    return Grid(across, min(down, math.ceil(count / across)))

@@ -1,99 +1,129 @@
 """Watches for a few seconds, and says what holds the GPUs back."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from gputui.model.findings import Finding
 from gputui.model.frame import Frame
 from gputui.model.history import Moment
 from gputui.model.requests import ReadFindings, Target
+from gputui.model.source import Source
 from gputui.system import files, formats
-from gputui.ui.context import Context
-from gputui.ui.cursor import Subject
 from gputui.ui.keys import SCROLLING
-from gputui.ui.panels.panel import ScrollingPanel
+from gputui.ui.panels.panel import Owner, Page, Panel, remarks
+from gputui.ui.selection import Subject
+from gputui.ui.work import Computed
 from gputui.views import glyphs
 from gputui.views.findings import finding_lines
-from gputui.views.spans import UNLIMITED, Line, as_text, wrap
+from gputui.views.spans import UNLIMITED, Line, as_text
 
 SECONDS = 5.0
 
+Judge = Callable[[list[Frame]], list[Finding]]
 
-class WhyPanel(ScrollingPanel):
+
+class WhyPanel(Panel):
     """A rank is judged with all the user's other processes, since the cause is often in another rank."""
 
     scopes = ("Why", SCROLLING)
     moves_along = False
     opens_over_nodes = True
 
-    def __init__(self, context: Context, subject: Subject) -> None:
-        super().__init__(context, subject)
+    def __init__(self, owner: Owner, subject: Subject) -> None:
+        super().__init__(owner, subject)
         self._findings: list[Finding] = []
+        self._lines = Computed[list[Line]](owner, [])
         self._frames: dict[tuple[str, float], Frame] = {}
         self._began: float | None = None
         self._error: str | None = None
         self._as_of = 0.0
+        self._outdated = False
         self.do_refresh()
 
-    def title(self) -> Line:
-        return [*self.titled("Why"), (f" · {formats.clock(self._as_of)}" if self._as_of else "", "muted")]
-
     def do_refresh(self) -> None:
-        from gputui.diagnose import gathering
-        from gputui.diagnose.engine import diagnose
-        from gputui.diagnose.scene import Evidence
-
-        context, process = self.context, self.subject.process
+        owner, feed = self.owner, self.owner.feed
         if self._began is not None:
             return
-        self._began, self._frames, self._error = context.clock(), {}, None
-        if not context.feed.live:
-            context.ask(ReadFindings(self.subject.host), self._done, self._failed)
-            return
-        source, frames = context.feed.source, context.feed.latest_frames
-        here = [frame for frame in frames if frame.host == self.subject.host]
-        alone = [(f.host, Target.of(process)) for f in here if process and not gathering.may_have_peers(f, process)]
+        self._began, self._frames, self._error, self._outdated = owner.clock(), {}, None, False
+        if feed.live:
+            owner.run(partial(_sample, feed.source, feed.latest_frames, self.subject), self._sampled, self._failed)
+        else:
+            owner.ask(ReadFindings(self.subject.host), self._done, self._failed)
 
-        def judge(evidence: Evidence) -> None:
-            self.tick()
-            findings = diagnose(replace(evidence, frames=list(self._frames.values())))
-            self._done([finding for finding in findings if not alone or alone[0][1].pid in finding.pids])
+    def tick(self) -> None:
+        if self._began is not None:
+            self._frames |= {(frame.host, frame.time): frame for frame in self.owner.feed.latest_frames}
 
-        context.inbox.run(
-            lambda: gathering.sample(source, alone or gathering.every_rank(source, frames), SECONDS),
-            judge,
-            self._failed,
-        )
+    def after_seek(self) -> None:
+        self._outdated = True
+        self.do_refresh()
+
+    def _sampled(self, judge: Judge) -> None:
+        self.tick()
+        self.owner.run(partial(judge, list(self._frames.values())), self._done, self._failed)
 
     def _done(self, findings: list[Finding]) -> None:
-        moment = self.context.feed.moment
-        self._findings, self._began, self._as_of, self.top = findings, None, moment.frame.time if moment else 0, 0
+        moment = self.owner.feed.moment
+        self._findings, self._began, self._as_of = findings, None, moment.frame.time if moment else 0
+        self._lines = Computed(self.owner, [])
+        self.scroll.to(0)
+        if self._outdated:
+            self.do_refresh()
 
     def _failed(self, error: str) -> None:
         self._error, self._began = error, None
 
-    def tick(self) -> None:
-        if self._began is not None:
-            self._frames |= {(frame.host, frame.time): frame for frame in self.context.feed.latest_frames}
+    def update(self, moment: Moment) -> None:
+        if self._findings:
+            self._lines.update(finding_lines, self._findings, self.size.width)
 
-    def lines(self, moment: Moment, width: int) -> list[Line]:
+    def title(self) -> Line:
+        return self.titled("Why") + remarks(formats.clock(self._as_of) if self._as_of else "", style="muted")
+
+    def draw(self, moment: Moment) -> Page:
         if self._began is not None:
-            share = (self.context.clock() - self._began) / SECONDS
-            return [[(" ", ""), *glyphs.bar(share, 20, "accent"), (" Watching…", "bold")]]
-        nothing = (
-            "You have no process on a GPU."
-            if self.context.feed.live
-            else "The recording has no finding near this moment."
-        )
-        return (
-            finding_lines(self._findings, width)
-            if self._findings and not self._error
-            else wrap(self._error or nothing, width, "muted")
-        )
+            share = (self.owner.clock() - self._began) / SECONDS
+            return Page([[(" ", ""), *glyphs.bar(share, 20, "accent"), (" Watching…", "bold")]])
+        if self._error:
+            return Page(self.message(self._error))
+        if self._findings:
+            return Page(self._lines.value)
+        if self.owner.feed.live:
+            return Page(self.message("You have no process on a GPU."))
+        return Page(self.message("The recording has no finding near this moment."))
+
+    def exporter(self, moment: Moment) -> Callable[[], str]:
+        return partial(_text, self._findings) if self._findings else super().exporter(moment)
 
     def again(self) -> "WhyPanel":
         self.do_refresh()
         return self
 
     def do_save(self) -> None:
-        text = as_text(finding_lines(self._findings, UNLIMITED))
-        self.context.offer_to_save(f"why-{files.stamp()}.txt", lambda _: text)
+        findings = self._findings
+        self.offer_to_save(f"why-{files.stamp()}.txt", lambda _: _text(findings))
+
+
+def _sample(source: Source, frames: Sequence[Frame], subject: Subject) -> Judge:
+    """Runs in the background. So does the call that it returns, which takes the frames of the same time."""
+    # The rules would delay the first frame.
+    from gputui.diagnose import gathering
+    from gputui.diagnose.engine import diagnose
+
+    process = subject.process
+    here = next((frame for frame in frames if frame.host == subject.host), None)
+    if process and here and not gathering.may_have_peers(here, process):
+        only_pid, evidence = process.pid, gathering.sample(source, [(here.host, Target.of(process))], SECONDS)
+    else:
+        only_pid, evidence = None, gathering.sample(source, gathering.every_rank(source, frames), SECONDS)
+
+    def judge(watched: list[Frame]) -> list[Finding]:
+        findings = diagnose(replace(evidence, frames=watched))
+        return [finding for finding in findings if only_pid is None or only_pid in finding.pids]
+
+    return judge
+
+
+def _text(findings: list[Finding]) -> str:
+    return as_text(finding_lines(findings, UNLIMITED))
