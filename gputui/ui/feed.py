@@ -38,7 +38,7 @@ class Checkpoint(NamedTuple):
 
 
 class Feed:
-    live = True
+    live = True  # else answers are those of the moment being played, and do not add up
     scopes: tuple[str, ...] = ()
 
     def __init__(self, source: Source, ids: Sequence[str] = (), on_this_machine: bool = False) -> None:

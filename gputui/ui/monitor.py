@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from gputui.model.frame import STARTING, Frame
 from gputui.model.process_rows import Listing
@@ -119,6 +119,9 @@ class Monitor:
         self, request: Request[Answer], done: Callable[[Answer], None], failed: Callable[[str], None] | None = None
     ) -> None:
         self.run(partial(self.feed.source.ask, request), done, failed)
+
+    def can_ask(self, kind: type[Request[Any]]) -> bool:
+        return self.feed.source.can_answer(kind)
 
     def tell(self, text: str, style: str = "good") -> None:
         self.state.notice = Notice(text, style, self.clock() + NOTICE_LASTS)

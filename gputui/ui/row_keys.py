@@ -32,7 +32,7 @@ def open_on_selection(monitor: Monitor, kind: type[Panel]) -> None:
 
 def offer_signal(signal: SignalName, monitor: Monitor) -> None:
     """The only path from a key to a signal. `y` reaches the process named in the question, whatever the rows do."""
-    if not monitor.feed.live:
+    if not monitor.can_ask(SendSignal):
         monitor.warn("This is a recording: there is no process to signal.")
         return
     if not _require_in_view(monitor):

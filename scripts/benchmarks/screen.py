@@ -17,20 +17,21 @@ Empty().run()
 """
 # The screen's state, fed a week of frames at 10 s, with a process that changes every minute.
 WEEK = """
-import gc
+import gc, sys
 from tests.made_up import frames
 from tests.ui.rig import Rig
 rig = Rig()
 rig.source.interval = 10.0
-for second in range(0, 7 * 86400 + 1, 10):
+for second in range(0, 7 * 86400 + 1, 600):
     rig.now = second
-    rig.feed(frames.frame([frames.busy_gpu(0)], [frames.process(second // 60, 0)], time=frames.NOW + second))
-    if second % 600 == 0:
-        rig.text()
-        rig.source.asked.clear()
+    times = range(second, second + 600, 10)
+    rig.feed(*(frames.frame([frames.busy_gpu(0)], [frames.process(at // 60, 0)], time=frames.NOW + at) for at in times))
+    rig.output.clear()
+    rig.source.asked.clear()
     if second in (86400, 7 * 86400):
         gc.collect()
-        print(int(open("/proc/self/statm").read().split()[1]) / 256)
+        print(int(open("/proc/self/statm").read().split()[1]) / 256, file=sys.__stdout__)
+rig.close()
 """
 FULL_CHARTS_AFTER = 150  # seconds until the history spans a chart, when it costs most to draw
 

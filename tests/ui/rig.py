@@ -19,6 +19,7 @@ from textual.geometry import Size
 
 from gputui.config.themes import built_in_colors
 from gputui.model.process_rows import Listing
+from gputui.model.requests import Reach
 from gputui.system.errors import Failure
 from gputui.ui.app import MonitorApp
 from gputui.ui.colors import Appearance
@@ -43,6 +44,9 @@ class FedSource:
         for frame in iter(self.waiting.get, None):
             yield frame
             self.waiting.task_done()
+
+    def can_answer(self, kind):
+        return kind.reach is not Reach.RECORDING
 
     def ask(self, request):
         self.asked.append(request)

@@ -28,13 +28,13 @@ class CapturesPanel(ListPanel):
         self._busy = self._error = ""
         self._open = True
         process = subject.process
-        if not owner.feed.live:
+        if not owner.can_ask(ListCaptures):  # a recording, which holds the summary itself
             self._read(subject.host, "")
         elif capture_now and process and process.armed and not self._watch.current:
             self._start(StartCapture(subject.host, Target.of(process), SECONDS))
 
     def tick(self) -> None:
-        if self.owner.feed.live:
+        if self.owner.can_ask(ListCaptures):
             self._listed.ask(ListCaptures(self.subject.host))
         current = self._watch.current
         if current and not current.running:
@@ -108,7 +108,9 @@ class CapturesPanel(ListPanel):
         moment = self.owner.feed.moment
         if self._watch.current or self._busy:
             self.owner.warn("One capture is already running.")
-        elif moment and self.owner.feed.live:
+        elif not self.owner.can_ask(LaunchCapture):
+            self.owner.warn("A job can be launched only on the machine that gputui runs on, and watches live.")
+        elif moment:
             self.owner.open_dialog(capture_form(self.owner, moment.frame, self._start))
 
     def do_cancel(self) -> None:

@@ -19,7 +19,7 @@ class DetailsPanel(Panel):
         host, gpu, _, process = self.subject
         if gpu is not None:
             self._gpu.ask(ReadGpu(host, gpu, details.GROUPS))
-        if process and self.owner.feed.live:
+        if process and self.owner.can_ask(ReadProcess):
             self._process.ask(ReadProcess(host, Target.of(process)))
 
     def title(self) -> Line:

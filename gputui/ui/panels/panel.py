@@ -6,9 +6,10 @@ the whole screen, the help and the palette come with that.
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from gputui.model.history import Moment
+from gputui.model.requests import Request
 from gputui.system import files
 from gputui.ui import paths
 from gputui.ui.capture_watch import CaptureWatch
@@ -33,6 +34,8 @@ class Owner(Runner, Protocol):
 
     @property
     def captures(self) -> CaptureWatch: ...
+
+    def can_ask(self, kind: type[Request[Any]]) -> bool: ...
 
     def tell(self, text: str, style: str = "good") -> None: ...
 

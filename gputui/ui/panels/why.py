@@ -46,10 +46,10 @@ class WhyPanel(Panel):
         if self._began is not None:
             return
         self._began, self._frames, self._error, self._outdated = owner.clock(), {}, None, False
-        if feed.live:
-            owner.run(partial(_sample, feed.source, feed.latest_frames, self.subject), self._sampled, self._failed)
-        else:
+        if owner.can_ask(ReadFindings):
             owner.ask(ReadFindings(self.subject.host), self._done, self._failed)
+        else:
+            owner.run(partial(_sample, feed.source, feed.latest_frames, self.subject), self._sampled, self._failed)
 
     def tick(self) -> None:
         if self._began is not None:
@@ -89,9 +89,9 @@ class WhyPanel(Panel):
             return Page(self.message(self._error))
         if self._findings:
             return Page(self._lines.value)
-        if self.owner.feed.live:
-            return Page(self.message("You have no process on a GPU."))
-        return Page(self.message("The recording has no finding near this moment."))
+        if self.owner.can_ask(ReadFindings):
+            return Page(self.message("The recording has no finding near this moment."))
+        return Page(self.message("You have no process on a GPU."))
 
     def exporter(self, moment: Moment) -> Callable[[], str]:
         return partial(_text, self._findings) if self._findings else super().exporter(moment)
