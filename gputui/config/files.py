@@ -5,11 +5,17 @@ import os
 import stat
 import sys
 from collections.abc import Iterable
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from gputui.system import background
 from gputui.system.errors import Failure
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 LARGEST_FILE = 2**20
 DEADLINE = 5.0  # home directories are often on NFS
@@ -25,10 +31,6 @@ def read_toml(path: Path) -> dict[str, Any] | None:
     raw = background.start(lambda: _read(path)).result(DEADLINE, f"{path}: its file system is not responding.")
     if raw is None:
         return None
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
     utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     # Keys and colours are ASCII, so a comment in another encoding does no harm.
     text = raw.decode("utf-16" if utf16 else "utf-8-sig", errors="replace").replace("\N{NO-BREAK SPACE}", " ")
@@ -67,7 +69,5 @@ def _with_plain_keys(table: dict[str, Any]) -> dict[str, Any]:
 
 
 def unknown_key(path: Path, key: str, known: Iterable[str]) -> str:
-    from difflib import get_close_matches
-
     close = get_close_matches(key, list(known), 1)
     return f"{path}: unknown key {key!r} is ignored." + (f" Did you mean {close[0]!r}?" if close else "")

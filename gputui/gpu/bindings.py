@@ -14,7 +14,7 @@ def load() -> ModuleType | None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the distribution pynvml 13 warns of itself whenever the module is imported
         try:
-            import pynvml
+            import pynvml  # here, since it may warn, be missing, or be another's
         except ImportError:
             return None
         if _is_usable(pynvml):

@@ -50,7 +50,7 @@ class Card:
         self._gpm = Gpm(self.device)
         self._mig = Mig(self.device)
         self._utilization = Utilization(self.device)
-        self._shares = Shares(self.device, self._utilization.doubt)
+        self._shares = Shares(self.device, self._utilization.mark_uneven)
         self._xids = XidWatch(self.device)
         self._listed: Listed | None = None
         self._listed_with: int | None = None
@@ -100,7 +100,7 @@ class Card:
             minor=identity.minor,
             util=util,
             memory_used=memory_used,
-            memory_total=(memory and memory.total) or None,
+            memory_total=memory.total if memory and memory.total else None,
             memory_reserved=memory.reserved if memory else None,
             temperature=device.get("Temperature", 0),
             power=watts(device.get("PowerUsage")),

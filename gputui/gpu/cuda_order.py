@@ -67,7 +67,8 @@ def visible_units(gpus: Sequence[Gpu], visible: str | None) -> list[Unit]:
 
 def _matches(gpus: list[Gpu], entry: str) -> list[Unit]:
     if index := _INDEX.match(entry):
-        return [Unit(gpu) for gpu in gpus[int(index[1]) :][:1]]
+        at = int(index[1])
+        return [Unit(gpus[at])] if at < len(gpus) else []
     instances = [Unit(gpu, mig) for gpu in gpus for mig in gpu.mig or ()]
     if old := _OLD_MIG_ID.fullmatch(entry):
         wanted = (old[1], int(old[2]), int(old[3]))

@@ -1,4 +1,4 @@
-"""Starts NVML and reads every card, each on a thread of its own, so that a sick card holds up no other."""
+"""Starts NVML and reads every card, each on a thread of its own, so that a faulty card holds up no other."""
 
 import time
 from dataclasses import replace

@@ -19,8 +19,10 @@ class Gpm:
 
     def read(self) -> dict[str, Any]:
         """The shares since the previous call, by Gpu field. Empty at first, and where the card has no GPM."""
+        if not self._supported():
+            return {}
         if self._sampled_at is None or time.monotonic() - self._sampled_at >= SHORTEST_GAP:
-            self._values = (self._supported() and self._device.attempt("gpm", self._sample)) or {}
+            self._values = self._device.attempt("gpm", self._sample) or {}
         return self._values
 
     def _supported(self) -> bool:

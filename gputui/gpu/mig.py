@@ -28,8 +28,8 @@ class Mig:
         enabled = bool(mode and mode[0])
         if enabled != self._enabled:
             self._card.forget()  # MIG changes which calls are supported
-        slots = (enabled and self._card.get("MaxMigDeviceCount")) or 0
-        handles = {index: self._card.get("MigDeviceHandleByIndex", index) for index in range(slots)}
+        slots = self._card.get("MaxMigDeviceCount") if enabled else None
+        handles = {index: self._card.get("MigDeviceHandleByIndex", index) for index in range(slots or 0)}
         self.devices = {index: Device(handle) for index, handle in handles.items() if handle}
         self._enabled, self._listed_until = enabled, time.monotonic() + RECHECK
 

@@ -1,4 +1,4 @@
-"""The one door to NVML. Smooths over the differences between drivers and between releases of pynvml.
+"""Every call to NVML goes through here. Hides the differences between drivers and between releases of pynvml.
 
 Any call here may block for ever, so callers run on a background worker.
 """
@@ -151,7 +151,8 @@ def processes(handle: Any, kind: str) -> list[ListedProcess]:
     if code:
         raise Error(code)
     found = min(count.value, room)
-    for layout in (_PROCESS_V2, _PROCESS_EARLY_535) if suffix else (_PROCESS_V1,):
+    layouts = (_PROCESS_V2, _PROCESS_EARLY_535) if suffix else (_PROCESS_V1,)
+    for layout in layouts:
         records = list(layout.iter_unpack(buffer.raw[: found * layout.size]))
         # Read at the wrong size, the second record's PID falls on a memory figure.
         if all(0 < record[0] <= _LARGEST_PID for record in records[1:]):

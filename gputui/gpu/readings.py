@@ -1,4 +1,4 @@
-"""Everything about a card that is too dear to read for every frame, in groups that are read on request."""
+"""A card's readings that are too expensive for every frame, in groups that are read on request."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -21,7 +21,7 @@ ALL_LINKS = 2**32 - 1
 # Ids for nvmlDeviceGetFieldValues.
 POWER_FIELDS = {"average": 185, "instant": 186, "min": 187, "max": 188, "default": 189, "limit": 190, "requested": 192}
 MARGIN_FIELDS = {"shutdown": 193, "slowdown": 194, "memory_max": 195, "max": 196}
-HELD_FIELDS = {"sw_power_cap": 74, "sync_boost": 76}
+CLOCK_EVENT_FIELDS = {"sw_power_cap": 74, "sync_boost": 76}
 # NVIDIA renumbered these. Under the other numbers, and before driver 575, are the settings of power smoothing.
 SLOWDOWN_FIELDS_SINCE = {
     (575, 0): {"sw_thermal": 251, "hw_thermal": 252, "hw_power_brake": 253},
@@ -177,7 +177,7 @@ class CardReadings:
         readings: Readings = {"state": f"P{state}" if state in range(16) else None}
         if active is not None:
             readings |= {name: int(name in active) for name in CLOCK_REASONS.values()}
-        fields = HELD_FIELDS | _slowdown_fields(self._device.attempt("version", nvml.version, FOREVER) or ())
+        fields = CLOCK_EVENT_FIELDS | _slowdown_fields(self._device.attempt("version", nvml.version, FOREVER) or ())
         return readings | {f"held.{name}": _scaled(self._field(field), 1e-9) for name, field in fields.items()}
 
     def _ecc(self) -> Readings:

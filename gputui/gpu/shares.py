@@ -1,4 +1,4 @@
-"""Each process's share of a card's time. The call is dear, so it is made when the answer may have changed."""
+"""Each process's share of a card's time. The call is expensive, so it is made when the answer may have changed."""
 
 import time
 from collections.abc import Callable

@@ -1,7 +1,7 @@
 """A card's utilization over a whole tick.
 
 The driver's figure is of the last fifth of a second, so steps that keep time with the ticks read as always busy or
-always idle. Its buffer holds the fifths between, but is dear to read, so it is read only while the load is uneven.
+always idle. Its buffer holds the fifths between, but is expensive to read, so it is read only while the load is uneven.
 """
 
 import time
@@ -18,7 +18,7 @@ class Utilization:
         self._last: tuple[float, int] | None = None
         self._uneven = True
 
-    def doubt(self) -> None:
+    def mark_uneven(self) -> None:
         """Something else has measured another load."""
         self._uneven = True
 

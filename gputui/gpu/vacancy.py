@@ -19,11 +19,14 @@ def allowed_units(frame: Frame, variables: Mapping[str, str]) -> list[Unit]:
                 f"The cards differ, so CUDA_VISIBLE_DEVICES={visible} could mean any of them. "
                 "Export CUDA_DEVICE_ORDER=PCI_BUS_ID, or list UUIDs."
             )
-    return [
-        part
-        for unit in units
-        for part in ([unit] if unit.mig or unit.gpu.mig is None else [Unit(unit.gpu, mig) for mig in unit.gpu.mig])
-    ]
+    return [part for unit in units for part in _usable_parts(unit)]
+
+
+def _usable_parts(unit: Unit) -> list[Unit]:
+    """A card that MIG has split can be used only by its instances."""
+    if unit.mig or unit.gpu.mig is None:
+        return [unit]
+    return [Unit(unit.gpu, mig) for mig in unit.gpu.mig]
 
 
 def room(unit: Unit) -> int | None:
@@ -44,10 +47,10 @@ def candidates(frame: Frame, units: list[Unit], count: int, min_memory: int | No
         shareable = health.is_healthy(unit.gpu) and not (unit.gpu.compute_mode or "").startswith("Exclusive")
         return (shareable or health.is_free(frame, *unit)) and (room(unit) or 0) >= min_memory
 
-    def rank(unit: Unit) -> tuple[bool, bool, int]:
+    def preference(unit: Unit) -> tuple[bool, bool, int]:
         return not health.is_free(frame, *unit), unit.mig is not None, -round((room(unit) or 0) / 2**30)
 
-    return sorted(filter(qualifies, units), key=rank)
+    return sorted(filter(qualifies, units), key=preference)
 
 
 def cuda_value(frame: Frame, chosen: list[Unit], variables: Mapping[str, str], as_uuids: bool) -> str:

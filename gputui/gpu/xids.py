@@ -22,7 +22,9 @@ class XidWatch:
         """Never raises: the last Xid matters most once the card is lost."""
         try:
             self._watching = self._watching or bool(self._device.attempt("xids", self._register, FOREVER))
-            for _ in range(MOST_KEPT if self._watching else 0):
+            if not self._watching:
+                return None
+            for _ in range(MOST_KEPT):
                 event = nvml.first_supported(("EventSetWait_v2", "EventSetWait"), self._events, 0)
                 self._seen = (*self._seen, Xid(round(time.time(), 3), event.eventData))[-MOST_KEPT:]
         except nvml.Error:

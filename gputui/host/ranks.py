@@ -29,6 +29,7 @@ class ProcessTree:
         return Target(pid, self.stats[pid].start_ticks)
 
     def idleness(self, pid: int) -> tuple[bool, int]:
+        """A sort key that puts the busiest first."""
         return self.stats[pid].state != "R", -self.stats[pid].cpu_ticks
 
     def pythons_under(self, pid: int, apart: frozenset[int] = frozenset()) -> Iterator[int]:

@@ -75,8 +75,8 @@ class Decoding:
     def __init__(self) -> None:
         self.tags = _Numbers()
         self._declared: set[int] = set()
-        self._sure: list[Array] = []
-        self._unsure: list[Array] = []
+        self._in_bulk: list[Array] = []
+        self._undeclared: list[Array] = []
         self._single: list[tuple[int, int, int, float, float]] = []
 
     def add_event(self, at: int, event: proto.Event) -> None:
@@ -86,7 +86,7 @@ class Decoding:
                 self._declared.add(tag)
             row = (at + scalar.tag_at.start, tag, event.step, event.time, scalar.value)
             if scalar.declared is None:
-                self._unsure.append(np.array([row], FOUND))
+                self._undeclared.append(np.array([row], FOUND))
             elif scalar.declared:
                 self._single.append(row)
 
@@ -127,7 +127,7 @@ class Decoding:
                 found["tag"] = self._tag_numbers(bodies[scalar.tag_at])
                 if scalar.declared:
                     self._declared.update(np.flatnonzero(np.bincount(found["tag"])).tolist())
-                (self._sure if scalar.declared else self._unsure).append(found)
+                (self._in_bulk if scalar.declared else self._undeclared).append(found)
         return alike
 
     def _tag_numbers(self, tags: Array) -> Array | int:
@@ -137,8 +137,9 @@ class Decoding:
 
     def take(self) -> Array:
         """In no order."""
-        unsure = np.concatenate([np.empty(0, FOUND), *self._unsure])
-        parts = [np.array(self._single, FOUND), *self._sure]
-        parts += [unsure[np.isin(unsure["tag"], list(self._declared))]] if len(unsure) else []
-        self._sure, self._unsure, self._single = [], [], []
+        undeclared = np.concatenate([np.empty(0, FOUND), *self._undeclared])
+        parts = [np.array(self._single, FOUND), *self._in_bulk]
+        if len(undeclared):
+            parts.append(undeclared[np.isin(undeclared["tag"], list(self._declared))])
+        self._in_bulk, self._undeclared, self._single = [], [], []
         return np.concatenate([part.view(f"V{FOUND.itemsize}") for part in parts]).view(FOUND)

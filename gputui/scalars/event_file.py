@@ -19,14 +19,14 @@ CHUNK = 2**20
 SMALL_CHUNK = 2**12  # after a large record, since the next is likely to be large too
 LARGE = 2**16  # from this length a record is looked into, and not read through
 LONGEST_RECORD = 2**31  # protobuf's own limit
-WITNESS = 64
+FINGERPRINT = 64
 LATEST_TIME = 2.0**40
 
 _MAYBE_A_HEAD = re.compile(rb"(?s)(?=(?:[^\0]...|.[^\0]..|..[^\0].)\0{4})")
 
 
 class Batch(NamedTuple):
-    afresh: bool  # the file is not the one read before, so its earlier points are void
+    rewritten: bool  # the file is not the one read before, so its earlier points are void
     points: dict[str, Array]
 
 
@@ -58,7 +58,7 @@ class EventFile:
         self.offset = self._count = 0
         self.opening = b""
         self._decoding = bulk.Decoding()
-        self._witnesses: dict[str, tuple[int, bytes]] = {}  # bytes already read, to tell whether they still stand
+        self._fingerprints: dict[str, tuple[int, bytes]] = {}  # bytes already read, to notice a rewrite
 
     def read(self, warn: Callable[[str], None]) -> Iterator[Batch]:
         """What is new. May raise OSError."""
@@ -70,14 +70,14 @@ class EventFile:
             return
         descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
         try:
-            if any(os.pread(descriptor, len(held), at) != held for at, held in self._witnesses.values()):
+            if any(os.pread(descriptor, len(held), at) != held for at, held in self._fingerprints.values()):
                 self._start_over()
                 yield Batch(True, {})
             for _ in self._read_on(descriptor, warn):
                 yield Batch(False, self._by_tag(self._decoding.take()))
             if self.offset:
-                self.opening = self._witness(descriptor, "start", 0, min(self.offset, WITNESS))
-                self._witness(descriptor, "end", max(self.offset - WITNESS, 0), min(self.offset, WITNESS))
+                self.opening = self._fingerprint(descriptor, "start", 0, min(self.offset, FINGERPRINT))
+                self._fingerprint(descriptor, "end", max(self.offset - FINGERPRINT, 0), min(self.offset, FINGERPRINT))
             if points := self._by_tag(self._decoding.take()):
                 yield Batch(False, points)
             self._seen = seen
@@ -85,7 +85,7 @@ class EventFile:
             os.close(descriptor)
 
     def _read_on(self, descriptor: int, warn: Callable[[str], None]) -> Iterator[None]:
-        """Pauses whenever enough is decoded to be worth taking."""
+        """Pauses whenever enough is decoded for a batch."""
         amount, held = CHUNK, 0
         while self.size - self.offset >= HEAD + FOOT:
             before = self.offset
@@ -99,8 +99,8 @@ class EventFile:
                     self.offset += HEAD + length + FOOT
                 elif following := self._next_good(descriptor):
                     warn(f"{self.path}: bytes {before:,} to {following:,} are damaged, and left out.")
-                    self._witness(
-                        descriptor, f"damage {len(self._witnesses) % 16}", before, min(following - before, 4096)
+                    self._fingerprint(
+                        descriptor, f"damage {len(self._fingerprints) % 16}", before, min(following - before, 4096)
                     )
                     self.offset = following
                 else:
@@ -109,9 +109,9 @@ class EventFile:
                 held = 0
                 yield
 
-    def _witness(self, descriptor: int, name: str, at: int, count: int) -> bytes:
-        self._witnesses[name] = (at, os.pread(descriptor, count, at))
-        return self._witnesses[name][1]
+    def _fingerprint(self, descriptor: int, name: str, at: int, count: int) -> bytes:
+        self._fingerprints[name] = (at, os.pread(descriptor, count, at))
+        return self._fingerprints[name][1]
 
     def _take_chunk(self, chunk: bytes) -> int:
         """Takes the good records at its start, and returns their length."""
@@ -171,7 +171,9 @@ class EventFile:
     def _next_good(self, descriptor: int) -> int | None:
         for start in range(self.offset + 1, self.size, CHUNK):
             window = os.pread(descriptor, CHUNK + HEAD, start)
-            for found in _MAYBE_A_HEAD.finditer(window) if window.strip(b"\0") else ():
+            if not window.strip(b"\0"):
+                continue
+            for found in _MAYBE_A_HEAD.finditer(window):
                 at = found.start()
                 if window[at + 8 : at + HEAD] == checksum(window[at : at + 8]):
                     length = self._length_at(descriptor, start + at)

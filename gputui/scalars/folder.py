@@ -37,7 +37,7 @@ class Folder:
 
     def poll(self, eager: bool = False) -> Iterator[Update]:
         """If `eager`, whatever is not long quiet is read now, due or not."""
-        now = time.monotonic() + eager * 4 * SOONEST
+        now = time.monotonic() + (4 * SOONEST if eager else 0)
         waiting = [run for run, due in self._folders.items() if due <= now]
         for run in waiting:
             waiting += self._list(run)

@@ -81,11 +81,9 @@ def _fields(data: Data, at: int, stop: int) -> Iterator[Field]:
 
 
 def _inside(data: Data, field: Field | None) -> dict[int, Field]:
-    return (
-        {found.number: found for found in _fields(data, field.start, field.stop)}
-        if field and field.kind == SIZED
-        else {}
-    )
+    if field is None or field.kind != SIZED:
+        return {}
+    return {found.number: found for found in _fields(data, field.start, field.stop)}
 
 
 def parse(data: Data, size: int) -> Event:
@@ -124,20 +122,18 @@ def _tensor(data: Data, tensor: dict[int, Field]) -> tuple[float, slice | None, 
         return None
     dtype, holder = DTYPES[tensor[1].value]
     width, shape = struct.calcsize(_STRUCT_CODES[dtype]), tensor.get(2)
-    dimensions = (
-        [_inside(data, found).get(1) for found in _fields(data, shape.start, shape.stop) if found.number == 2]
-        if shape
-        else []
-    )
-    if not all(size and size.value == 1 for size in dimensions):
-        return None
+    if shape:
+        sizes = [_inside(data, found).get(1) for found in _fields(data, shape.start, shape.stop) if found.number == 2]
+        if not all(size and size.value == 1 for size in sizes):
+            return None
     field = tensor.get(4) or tensor.get(holder)
     if field is None:
         return 0.0, None, ""
     at = slice(field.start, field.stop)
     if field.number in (4, 5, 6):
-        fits = field.stop - field.start == width
-        return (_number(data[at], dtype), None if dtype == "bfloat16" else at, dtype) if fits else None
+        if field.stop - field.start != width:
+            return None
+        return _number(data[at], dtype), None if dtype == "bfloat16" else at, dtype
     bits, _ = _varint(data[field.start : min(field.stop, field.start + 10)], 0)
     return _number(bits.to_bytes(8, "little")[:width], dtype), None, ""
 

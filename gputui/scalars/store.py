@@ -43,7 +43,7 @@ def joined(parts: list[Array]) -> Array:
     return parts[0] if len(parts) == 1 else np.concatenate([part.view(_RAW) for part in parts]).view(POINT)
 
 
-def standing(steps: Array) -> Array:
+def not_hidden(steps: Array) -> Array:
     """A point hides the points written before it at its step or later, as a resumed run means it to."""
     kept: Array = np.append(steps[:-1] < np.minimum.accumulate(steps[:0:-1])[::-1], True)
     return kept
@@ -58,13 +58,16 @@ class Store:
     def add(self, update: Update) -> None:
         run, file, batch = update
         tags = self.runs.setdefault(run, {})
-        for tag in list(tags) if batch.afresh else ():
-            tags[tag].pop(file, None)
-            if not tags[tag]:
-                del tags[tag]
+        if batch.rewritten:
+            for tag in list(tags):
+                tags[tag].pop(file, None)
+                if not tags[tag]:
+                    del tags[tag]
         for tag, points in batch.points.items():
             files = tags.setdefault(tag, {})
-            (files.get(file) or files.setdefault(file, Points())).extend(points)
+            if file not in files:
+                files[file] = Points()
+            files[file].extend(points)
             self.written_at[run] = max(self.written_at.get(run, 0), float(points["time"][-1]))
         self.version += 1
 
@@ -81,7 +84,7 @@ class Store:
         by_file: dict[str, list[tuple[int, Array]]] = {}
         for number, tag in enumerate(tags):
             parts = self.parts(run, tag)
-            kept = standing(np.concatenate([points["step"] for _, points in parts])) | hidden_too
+            kept = not_hidden(np.concatenate([points["step"] for _, points in parts])) | hidden_too
             for file, points in parts:
                 by_file.setdefault(file, []).append((number, chosen(points, kept[: len(points)])))
                 kept = kept[len(points) :]

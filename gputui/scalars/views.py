@@ -8,7 +8,7 @@ import numpy as np
 from gputui.model.series import Column, Point, Scalars, Series, View, portable
 from gputui.scalars import names
 from gputui.scalars.bulk import Array
-from gputui.scalars.store import Store, chosen, joined, standing
+from gputui.scalars.store import Store, chosen, joined, not_hidden
 
 RATE_OVER = 50  # points
 MOST_DOTS = 1000
@@ -27,7 +27,7 @@ def describe(store: Store, run: str, tag: str, view: View, until: float = math.i
         points = chosen(points, points["time"] <= until)
     if not (written := len(points)):
         return None
-    if not (kept := standing(points["step"])).all():
+    if not (kept := not_hidden(points["step"])).all():
         points = chosen(points, kept)
     finite = np.isfinite(points["value"])
     values = points["value"] if finite.all() else points["value"][finite]

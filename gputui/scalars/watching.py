@@ -26,44 +26,46 @@ MOST_UPDATE_POINTS = 100_000
 class Watcher:
     def __init__(self, root: str) -> None:
         self._folder, self._store = Folder(os.path.expanduser(root)), Store()
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._loaded = threading.Event()
-        self._asked_at = self._heard_at = time.monotonic()
-        self._looks: dict[View, tuple[int, Scalars]] = {}
+        self._asked_at = self._polled_at = time.monotonic()
+        self._cached: dict[View, tuple[int, Scalars]] = {}
         self.task = background.start(self._watch)
         self._loaded.wait(FIRST_WAIT)
 
     def _watch(self) -> None:
         while time.monotonic() - self._asked_at < FORGET_AFTER:
             for update in self._folder.poll():
-                with self._turn:
+                with self._lock:
                     self._store.add(update)
-                self._heard_at = time.monotonic()
-            self._heard_at = time.monotonic()
+                self._polled_at = time.monotonic()
+            self._polled_at = time.monotonic()
             self._loaded.set()
             time.sleep(SOONEST)
         self._store = Store()
 
     def look(self, view: View) -> Scalars:
         folder, self._asked_at = self._folder, time.monotonic()
-        with self._turn:
-            if self._looks.get(view, (None,))[0] != self._store.version:
-                self._looks = dict(list(self._looks.items())[-2:])
-                self._looks[view] = (self._store.version, views.look(self._store, folder.root, view))
-            found = self._looks[view][1]
-        silent = [f"{folder.root} is slow or not responding."] * (self._asked_at - self._heard_at > SILENT_AFTER)
+        with self._lock:
+            if self._cached.get(view, (None,))[0] != self._store.version:
+                self._cached = dict(list(self._cached.items())[-2:])
+                self._cached[view] = (self._store.version, views.look(self._store, folder.root, view))
+            found = self._cached[view][1]
+        warnings = tuple(folder.warnings.copy().values())
+        if self._asked_at - self._polled_at > SILENT_AFTER:
+            warnings = (f"{folder.root} is slow or not responding.", *warnings)
         progress = None if self._loaded.is_set() else folder.progress
-        return replace(found, progress=progress, warnings=(*silent, *folder.warnings.copy().values()), time=time.time())
+        return replace(found, progress=progress, warnings=warnings, time=time.time())
 
 
 class Watchers:
     def __init__(self) -> None:
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._watchers: dict[str, Watcher] = {}
         self._tails: dict[tuple[str, str], Tail] = {}
 
     def look(self, root: str, view: View) -> Scalars:
-        with self._turn:
+        with self._lock:
             watcher = self._watchers.get(root)
             if watcher is None or watcher.task.wait():
                 if watcher:
@@ -92,7 +94,7 @@ class Tail:
 
     def unseen(self, update: Update) -> Update:
         run, file, batch = update
-        if batch.afresh:
+        if batch.rewritten:
             self._rewritten |= {key: time for key, time in self._given.items() if key[:2] == (run, file)}
         new = {}
         for tag, points in batch.points.items():

@@ -1,4 +1,4 @@
-"""The one door to Slurm's commands."""
+"""Runs Slurm's query commands, one at a time and with a deadline."""
 
 import os
 import re

@@ -141,11 +141,11 @@ def _is_full(state: str, cpus: str, memory: str, allocated_memory: str) -> bool:
 class Queue:
     def __init__(self) -> None:
         self._cluster = Cluster(0)
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._jobs_due = self._nodes_due = 0.0
 
     def read(self) -> Cluster:
-        with self._turn:
+        with self._lock:
             now = time.monotonic()
             if now >= self._jobs_due:
                 self._jobs_due = now + JOBS_EVERY

@@ -1,6 +1,7 @@
 """Why a job waits, in plain words."""
 
 import re
+from typing import NamedTuple
 
 PLAIN = {
     "Priority": "jobs with a higher priority are ahead",
@@ -20,33 +21,61 @@ PLAIN = {
     "BadConstraints": "no node fits its constraints",
     "ReqNodeNotAvail": "nodes that it needs are down or reserved",
 }
-# A word in the reason, the resource's name in TRES, and ours.
-RESOURCES = (("GRES", "gres/gpu", "GPUs"), ("Cpu", "cpu", "CPUs"), ("Mem", "mem", "MiB"), ("Node", "node", "nodes"))
-COUNTS = (("Submit", "SubmitJobs", "submitted jobs"), ("Wall", "Wall", "minutes"), ("Job", "Jobs", "running jobs"))
 
 
-def _what(reason: str) -> tuple[str, str, str] | None:
+class Limit(NamedTuple):
+    word: str  # in a job's reason
+    key: str  # in scontrol's record
+    noun: str
+
+
+RESOURCES = (
+    Limit("GRES", "gres/gpu", "GPUs"),
+    Limit("Cpu", "cpu", "CPUs"),
+    Limit("Mem", "mem", "MiB"),
+    Limit("Node", "node", "nodes"),
+)
+COUNTS = (
+    Limit("Submit", "SubmitJobs", "submitted jobs"),
+    Limit("Wall", "Wall", "minutes"),
+    Limit("Job", "Jobs", "running jobs"),
+)
+
+
+def _limit_named(reason: str) -> Limit | None:
     subject = re.sub("Per(User|Job|Node|Account)", "", reason)
-    return next((entry for entry in (*RESOURCES, *COUNTS) if entry[0].lower() in subject.lower()), None)
+    return next((entry for entry in (*RESOURCES, *COUNTS) if entry.word.lower() in subject.lower()), None)
 
 
 def in_plain_words(reason: str) -> str:
-    if reason.startswith(("QOS", "Assoc", "Max")) and (what := _what(reason)):
+    if reason.startswith(("QOS", "Assoc", "Max")) and (what := _limit_named(reason)):
         whose = "your account's" if reason.startswith("Assoc") else "the QOS"
-        noun = {"MiB": "memory", "minutes": "time"}.get(what[2], what[2])
+        noun = {"MiB": "memory", "minutes": "time"}.get(what.noun, what.noun)
         return f"{whose} limit on {noun} " + ("is below what it asks for" if "PerJob" in reason else "is reached")
     return PLAIN.get(reason.partition(",")[0], reason)
 
 
+def _scope(reason: str) -> tuple[str, str]:
+    """How the limit's name ends, and whom it binds."""
+    if "Grp" in reason:
+        return "", "in all"
+    if "PerJob" in reason:
+        return "PJ", "a job"
+    return "PU", "a user"
+
+
 def qos_limit(reason: str, record: str, uid: int) -> str | None:
     """From `scontrol show assoc_mgr`, which writes a limit as `gres/gpu=6(4)`, with what is used in brackets."""
-    if not reason.startswith("QOS") or not (what := _what(reason)):
+    if not reason.startswith("QOS") or not (what := _limit_named(reason)):
         return None
-    ending, each = ("", "in all") if "Grp" in reason else ("PJ", "a job") if "PerJob" in reason else ("PU", "a user")
+    ending, each = _scope(reason)
     if ending == "PU":
         own = re.search(rf"(?:\b{uid}|\({uid}\))=\{{([^}}]*)", record.partition("User Limits=")[2])
         record = own[1] if own else ""
     prefix = "Max" if ending else "Grp"
-    key = rf"\b{prefix}TRES{ending}=(?:\S*,)?{what[1]}" if what in RESOURCES else rf"\b{prefix}{what[1]}{ending}"
+    key = rf"\b{prefix}TRES{ending}=(?:\S*,)?{what.key}" if what in RESOURCES else rf"\b{prefix}{what.key}{ending}"
     found = re.search(key + r"=(\d+)(?:\((\d+)\))?", record)
-    return found and f"{found[1]} {what[2]} {each}" + (f", and {found[2]} are in use" if found[2] else "")
+    if not found:
+        return None
+    limit = f"{found[1]} {what.noun} {each}"
+    return f"{limit}, and {found[2]} are in use" if found[2] else limit

@@ -34,8 +34,10 @@ def numbers(ranges: str) -> list[str]:
 
 
 def hosts(hostlist: str) -> list[str]:
+    if hostlist in NOTHING:
+        return []
     found: list[str] = []
-    for entry in split_list(hostlist) if hostlist not in NOTHING else ():
+    for entry in split_list(hostlist):
         pieces = list(_HOST_PIECE.finditer(entry))
         if "".join(piece[0] for piece in pieces) != entry:
             raise ValueError(f"the brackets in {entry!r} do not match")
@@ -112,11 +114,9 @@ def gpu_indices(gres: str) -> list[int]:
 def seconds(duration: str) -> int | None:
     """None for UNLIMITED and the like."""
     found = _DURATION.fullmatch(duration.strip())
-    return (
-        sum(int(part or 0) * unit for part, unit in zip(found.groups(), (86400, 3600, 60, 1), strict=True))
-        if found
-        else None
-    )
+    if not found:
+        return None
+    return sum(int(part or 0) * unit for part, unit in zip(found.groups(), (86400, 3600, 60, 1), strict=True))
 
 
 def moment(text: str) -> float | None:

@@ -2,6 +2,9 @@
 
 import pytest
 
+from gputui.diagnose.stalls import StallDetector
+from gputui.gpu import mps
+from tests.made_up import frames
 from tests.standin import GIB, MIB, memory
 from tests.support import answer, host
 
@@ -42,3 +45,11 @@ def test_a_card_with_only_the_server(gputui, machine, server, held, util, free):
     machine.run_on(0, {server: held}, util, util)
     machine.set(0, ComputeMode=3)
     assert host(gputui("--json"))["gpus"][0]["free"] is free
+
+
+def test_a_server_whose_clients_have_ended_has_not_stalled():
+    server = frames.process(7, 0, command="nvidia-cuda-mps-server")
+    detector = StallDetector(30)
+    for second, gpu in enumerate([frames.busy_gpu(0), frames.gpu(0)]):
+        detector.update(frames.frame([gpu], mps.marked((server,))), second)
+    assert not detector.current
