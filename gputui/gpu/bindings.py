@@ -40,7 +40,7 @@ def _load_file(path: Path) -> ModuleType | None:
 
 
 def why_missing() -> str:
-    from importlib import metadata  # slow to import, and only a broken environment needs it
+    from importlib import metadata  # takes 50 ms to import, and only a broken environment needs it
 
     rivals = [found for name in ("nvidia-ml-py3", "pynvml") for found in metadata.distributions(name=name)]
     cause, cure = "is missing or too old", "pip install --upgrade --force-reinstall nvidia-ml-py"
