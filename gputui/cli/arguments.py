@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from gputui.cli.output import has_terminal
 from gputui.cli.parser import PASSED_TO_NSYS, Parser, build_parser
 
+ON_NODES = ("dump", "why", "lines", "memory")
+
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = build_parser()
@@ -53,9 +55,9 @@ def _check_modes(parser: Parser, arguments: argparse.Namespace, once: bool, log:
 def _check_nodes(parser: Parser, arguments: argparse.Namespace) -> None:
     if arguments.via and (arguments.job or arguments.hosts):
         parser.error("--via cannot be combined with --job or --host")
-    local_only = arguments.demo or arguments.query or arguments.command not in (None, "dump", "why")
+    local_only = arguments.demo or arguments.query or arguments.command not in (None, *ON_NODES)
     if local_only and (arguments.job or arguments.hosts or arguments.via):
-        parser.error("--job, --host and --via go with the screen, --once, --log, dump and why")
+        parser.error("--job, --host and --via go with the screen, --once, --log, dump, why, lines and memory")
 
 
 def _command(arguments: argparse.Namespace, once: bool, log: bool) -> str:

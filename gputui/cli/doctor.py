@@ -21,7 +21,7 @@ from gputui.host.ranks import Member
 from gputui.model.frame import Frame
 from gputui.model.requests import Target
 from gputui.nsys.capturing import configured_nsys
-from gputui.probe import launch
+from gputui.probe import enabling, launch
 from gputui.remote.routes import OVERLAP_SHARES_GPUS
 from gputui.slurm import commands
 from gputui.slurm.queue import Queue
@@ -103,7 +103,7 @@ def _attaching(_frame: Frame) -> Iterator[Check]:
     if (refusal := _try_attaching(dict(os.environ))) is None:
         yield Check("ok", f"{version} can attach to your processes")
     elif _try_attaching(launch.with_hook(os.environ)) is None:
-        yield Check("note", f"{version} can attach only to jobs started with `gputui run`. {refusal}")
+        yield Check("note", f"{version} can attach only to jobs that let it. {refusal}")
     else:
         yield Check("FAIL", refusal)
 
@@ -119,6 +119,24 @@ def _try_attaching(environment: dict[str, str]) -> str | None:
             return spying.dump_all("", [member], native=False, with_locals=False)[0].error
         finally:
             process.kill()
+
+
+def _probe(_frame: Frame) -> Iterator[Check]:
+    try:
+        environment = enabling.find_environment(None)
+    except Failure as failure:
+        yield Check("note", f"{failure} Then run `gputui enable`.")
+        return
+    if environment.probe is None:
+        yield Check(
+            "note",
+            f"{environment.python} is not enabled, so only jobs started with `gputui run` give step time, lines and "
+            "memory. Run `gputui enable` once.",
+        )
+    elif environment.is_up_to_date:
+        yield Check("ok", f"{environment.python} is enabled")
+    else:
+        yield Check("note", f"{environment.python} has another release's probe. It works; `gputui enable` renews it.")
 
 
 def _nsys(_frame: Frame) -> Iterator[Check]:
@@ -179,6 +197,7 @@ TOPICS: dict[str, Callable[[Frame], Iterator[Check]]] = {
     "GPUs": _gpus,
     "processes": _processes,
     "py-spy": _attaching,
+    "probe": _probe,
     "nsys": _nsys,
     "Slurm": _slurm,
     "settings": _settings,

@@ -37,6 +37,7 @@ def build_parser() -> Parser:
     free.add_argument("--wait", action="store_true", help="wait until there are enough")
     free.add_argument("--uuid", action="store_true", help="always print UUIDs")
     _add_profiling_commands(command)
+    _add_probe_commands(command)
     _add_recording_commands(command)
     scalars = command("scalars", "print TensorBoard scalars").add_argument
     scalars("logdir", metavar="LOGDIR")
@@ -109,6 +110,21 @@ def _add_profiling_commands(command: Callable[..., argparse.ArgumentParser]) -> 
     run.add_argument("--nsys-session", help=argparse.SUPPRESS)
     run.add_argument("--print-hook", action="store_true", help="print the folder to put on a container's PYTHONPATH")
     run.add_argument("bare_command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
+
+def _add_probe_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
+    lines = command("lines", "show GPU time and host time by line of source")
+    memory = command("memory", "show GPU memory by kind and by line of source")
+    for measurer, default in ((lines, "2s"), (memory, "3s")):
+        measurer.add_argument("pid", type=COUNT, metavar="PID")
+        measurer.add_argument("--duration", type=DURATION, metavar="T", help=f"how long to measure (default {default})")
+        _add_json(measurer)
+        _add_target_flags(measurer.add_argument, argparse.SUPPRESS)
+    lines.add_argument("--kernels", action="store_true", help="with kernel names; pauses the job for about a second")
+
+    enable = command("enable", "open every later job of a Python environment to gputui, as `gputui run` does")
+    enable.add_argument("python", nargs="?", metavar="PYTHON", help="its interpreter or folder (default: python)")
+    enable.add_argument("--undo", action="store_true", help="remove what it wrote")
 
 
 # A command repeats some of the program's flags with SUPPRESS as their default, so that they work on either side of it.

@@ -2,18 +2,16 @@
 
 import time
 from argparse import Namespace
-from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 
 from gputui.cli import output
+from gputui.cli.subjects import find_subjects
 from gputui.cli.targets import open_source
 from gputui.diagnose import gathering
 from gputui.diagnose.engine import diagnose
 from gputui.diagnose.gathering import Subjects
 from gputui.diagnose.scene import Evidence
 from gputui.export.findings_json import finding_json
-from gputui.model.frame import Frame
-from gputui.model.requests import FindProcess, Target
 from gputui.model.source import Source
 from gputui.recording.writer import Writer
 from gputui.system import background, files
@@ -41,7 +39,7 @@ def run(arguments: Namespace) -> int:
                 output.tell(f"{frame.host}: {frame.error}")
         if not arguments.pid and not any(frame.gpus for frame in first):
             raise Failure("There is no GPU to look at.")
-        subjects = _subject(source, first, arguments.pid) if arguments.pid else gathering.every_rank(source, first)
+        subjects = find_subjects(source, first, arguments.pid) if arguments.pid else gathering.every_rank(source, first)
         evidence = _watch(source, subjects, seconds) if subjects else Evidence(first)
     pids = {target.pid for _, target in subjects}
     findings = [f for f in diagnose(evidence) if not arguments.pid or pids.intersection(f.pids)]
@@ -56,19 +54,6 @@ def run(arguments: Namespace) -> int:
     if not findings:
         output.tell("You have no process on a GPU.")
     return 0
-
-
-def _subject(source: Source, frames: Sequence[Frame], pid: int) -> Subjects:
-    """A launcher stands for the GPU processes that it started."""
-    on_gpus = [(frame, p) for frame in frames for p in frame.processes if p.gpus or p.origin == "device"]
-    named = [(frame, each) for frame, p in on_gpus if p.pid == pid for each in (p, *gathering.ranks_under(frame, p))]
-    chosen = named or [(frame, p) for frame, p in on_gpus if p.parent == pid]
-    if chosen:
-        return [(frame.host, Target.of(process)) for frame, process in chosen]
-    for frame in frames[:-1]:
-        with suppress(Failure):
-            return [(frame.host, Target.of(source.ask(FindProcess(frame.host, pid))))]
-    return [(frames[-1].host, Target.of(source.ask(FindProcess(frames[-1].host, pid))))]
 
 
 def _watch(source: Source, subjects: Subjects, seconds: float) -> Evidence:

@@ -79,7 +79,16 @@ GPU_METRICS = (
 PROCESS_METRICS = (
     Metric("cpu", "percent", "CPU", formats.number, JSON_AND_CSV | Output.REPORT, heading="CPU%", priority=50),
     Metric("rss", "bytes", "RAM", formats.size, JSON_AND_CSV),
-    Metric("step_time", "seconds", "Step time", formats.seconds, heading="STEP", legend="Step time", optional=True),
+    Metric(
+        "step_time",
+        "seconds",
+        "Step time",
+        formats.seconds,
+        heading="STEP",
+        style="power",
+        legend="Step time",
+        optional=True,
+    ),
     Metric("steps", "count", "Steps", formats.number, JSON_AND_CSV | Output.DETAILS, optional=True),
 )
 

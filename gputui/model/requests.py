@@ -9,6 +9,7 @@ from gputui.model.captures import Capture, Captures, CaptureSummary
 from gputui.model.cluster import Cluster
 from gputui.model.findings import Finding
 from gputui.model.frame import Process
+from gputui.model.probe import Lines, Memory
 from gputui.model.series import Logdirs, Scalars, ScalarUpdate, View
 from gputui.model.stacks import Dumps, Profile
 
@@ -157,6 +158,28 @@ class SampleStacks(Request[Profile], reach=Reach.NODE, deadline=50, recorded_as=
     @property
     def window(self) -> float:
         return min(max(self.seconds, SHORTEST_WINDOW), LONGEST_WINDOW)
+
+
+@dataclass(frozen=True)
+class MeasureLines(Request[Lines], reach=Reach.NODE, deadline=160, recorded_as="lines"):
+    target: Target
+    seconds: float = 2.0
+    kernels: bool = False  # torch's profiler pauses the job, so only when the user asks
+
+    @property
+    def window(self) -> float:
+        """With the waits for a step to begin and to end, and for the GPU to catch up."""
+        return 5 * min(self.seconds, LONGEST_WINDOW)
+
+
+@dataclass(frozen=True)
+class MeasureMemory(Request[Memory], reach=Reach.NODE, deadline=80, recorded_as="memory"):
+    target: Target
+    seconds: float = 3.0
+
+    @property
+    def window(self) -> float:
+        return 4 * min(self.seconds, LONGEST_WINDOW)
 
 
 @dataclass(frozen=True)

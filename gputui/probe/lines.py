@@ -104,7 +104,9 @@ class Summary:
         lines = self._own_lines()
         step_time = None
         if account.steps:
-            step_time = self._answer["step_time"] or (self._gpu_seconds or self._all.host) / account.steps
+            # The job's recent mean may hold a pause, and a traced step some of the tracing.
+            traced = (self._gpu_seconds or self._all.host) / account.steps
+            step_time = min(self._answer["step_time"] or traced, traced)
         shown = [line.time.call for line in lines] + [each.call for line in lines[:10] for each in line.inside[:5]]
         return Lines(
             host=host,

@@ -10,9 +10,11 @@ from gputui.model import requests
 from gputui.model.captures import Capture, Captures, CaptureSummary
 from gputui.model.cluster import Cluster
 from gputui.model.frame import Frame, Process
+from gputui.model.probe import Lines, Memory
 from gputui.model.requests import GpuDetails, ProcessDetails, Reading
 from gputui.model.series import Logdirs, Scalars, ScalarUpdate
 from gputui.model.stacks import Dumps, Profile
+from gputui.probe import measuring
 from gputui.scalars import logdirs
 from gputui.slurm.queue import Queue
 from gputui.stacks import spying
@@ -100,6 +102,16 @@ def _dump_stacks(request: requests.DumpStacks, machine: Machine) -> Dumps:
 def _sample_stacks(request: requests.SampleStacks, _machine: Machine) -> Profile:
     workers = request.most_workers if request.workers else 0
     return spying.sample(request.host, request.target, request.window, workers)
+
+
+@answer.register
+def _measure_lines(request: requests.MeasureLines, _machine: Machine) -> Lines:
+    return measuring.measure_lines(request.host, request.target, request.seconds, request.kernels)
+
+
+@answer.register
+def _measure_memory(request: requests.MeasureMemory, machine: Machine) -> Memory:
+    return measuring.measure_memory(request.host, request.target, request.seconds, machine.recent_frame)
 
 
 @answer.register

@@ -11,6 +11,7 @@ from gputui.model import requests
 from gputui.model.captures import CaptureSummary
 from gputui.model.findings import Finding
 from gputui.model.frame import Frame
+from gputui.model.probe import Lines, Memory
 from gputui.model.requests import Answer, GpuDetails, Request
 from gputui.model.series import Logdirs, Scalars, ScalarUpdate
 from gputui.model.stacks import Dumps, Profile
@@ -77,6 +78,22 @@ def _sample_stacks(request: requests.SampleStacks, replay: Replay) -> Profile:
             threads = (thread for thread in profile.threads if request.workers or not thread.worker)
             return replace(profile, threads=tuple(threads))
     raise Failure("The recording has no profile of this process. Press d for its nearest stack.")
+
+
+@answer.register
+def _measure_lines(request: requests.MeasureLines, replay: Replay) -> Lines:
+    for lines in replay.nearest(request):
+        if lines.pid == request.target.pid:
+            return lines
+    raise Failure("The recording has no time by line for this process. `gputui why --save` keeps it.")
+
+
+@answer.register
+def _measure_memory(request: requests.MeasureMemory, replay: Replay) -> Memory:
+    for memory in replay.nearest(request):
+        if memory.pid == request.target.pid:
+            return memory
+    raise Failure("The recording has no memory by line for this process. `gputui why --save` keeps it.")
 
 
 @answer.register

@@ -10,7 +10,7 @@ from gputui.system.errors import Failure
 
 CAP_SYS_PTRACE = 19
 MOST_CALLS = MOST_THREADS = 4096  # past these py-spy takes the interpreter for garbage
-RUN_CURE = "Start the job as `gputui run -- python …` next time"
+RUN_CURE = "Run `gputui enable` once in the job's environment, or start it as `gputui run -- python …` next time"
 CONTAINER_CURE = "`--cap-add SYS_PTRACE` for Docker, or SYS_PTRACE under securityContext.capabilities for Kubernetes"
 
 
@@ -25,7 +25,7 @@ def may_trace_anything() -> bool:
 def yama_refusal(scope: int, contained: bool) -> str:
     if scope == 1:
         other = f"or start the container with {CONTAINER_CURE}" if contained else "or have an administrator set it to 0"
-        return f"Yama (kernel.yama.ptrace_scope=1) lets only a process's ancestors attach to it. {RUN_CURE}, {other}."
+        return f"Yama (kernel.yama.ptrace_scope=1) lets only a process's ancestors attach to it. {RUN_CURE}; {other}."
     cure = "run `sysctl kernel.yama.ptrace_scope=1`" if scope == 2 else "set it to 1 in /etc/sysctl.d and reboot"
     return f"Yama (kernel.yama.ptrace_scope={scope}) forbids attaching. An administrator must {cure}."
 

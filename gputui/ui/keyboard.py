@@ -13,6 +13,8 @@ from gputui.ui.panels.details import DetailsPanel
 from gputui.ui.panels.environment import EnvironmentPanel
 from gputui.ui.panels.flame import FlamePanel
 from gputui.ui.panels.jobs import JobsPanel
+from gputui.ui.panels.lines import LinesPanel
+from gputui.ui.panels.memory import MemoryPanel
 from gputui.ui.panels.panel import Panel
 from gputui.ui.panels.scalars import ScalarsPanel
 from gputui.ui.panels.stack import RanksPanel, StackPanel
@@ -24,6 +26,8 @@ from gputui.views.spans import as_text
 # By their actions in the key table.
 PANELS: dict[str, type[Panel]] = {
     "why": WhyPanel,
+    "lines": LinesPanel,
+    "memory": MemoryPanel,
     "dump": StackPanel,
     "dump_all": RanksPanel,
     "top": TopPanel,

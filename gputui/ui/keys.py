@@ -28,7 +28,8 @@ FORM = "In a prompt"
 
 # Actions on the selected row, which are refused unless it is in view.
 ON_A_ROW = frozenset(
-    {"why", "dump", "top", "flame", "nsys", "scalars", "details", "environment", "terminate", "kill", "interrupt"}
+    {"why", "lines", "memory", "dump", "top", "flame", "nsys", "scalars", "details", "environment"}
+    | {"terminate", "kill", "interrupt"}
 )
 MOVES = frozenset({"up", "down", "left", "right", "page_up", "page_down", "first", "last"})
 
@@ -36,6 +37,8 @@ MOVES = frozenset({"up", "down", "left", "right", "page_up", "page_down", "first
 KEYS: dict[str, tuple[Key, ...]] = {
     EVERYWHERE: (
         _key("w", "why", "why is it slow?", "why"),
+        _key("g", "lines", "GPU time by line of source", "lines"),
+        _key("M", "memory", "GPU memory by kind and by line of source", "memory"),
         _key("d", "dump", "dump the process's stacks", "dump"),
         _key("D", "dump_all", "dump all your ranks, grouped by where they are", "ranks"),
         _key("p", "top", "live top of its functions", "top"),
@@ -95,6 +98,15 @@ KEYS: dict[str, tuple[Key, ...]] = {
         _key("end", "last", "to the end"),
     ),
     "Why": (_key("r", "refresh", "watch again", "again"), _key("S", "save", "save to a file", "save")),
+    "Lines": (_key("N", "kernels", "kernel names; getting them pauses the job for about a second", "kernels"),),
+    "Lines and memory": (
+        _key("enter", "open", "open or close a line: the library's code and the operations below it", "open"),
+        _key("right", "right", "open the line"),
+        _key("left", "left", "close the line, or go to the one above it"),
+        _key("v", "source", "the annotated source alone, or the list", "source"),
+        _key("r", "refresh", "measure again", "again"),
+        _key("S", "save", "save to a file", "save"),
+    ),
     "Stacks": (
         _key("r", "refresh", "dump again", "refresh"),
         _key("x", "fold", "unfold or fold library frames", "unfold"),
@@ -142,6 +154,7 @@ KEYS: dict[str, tuple[Key, ...]] = {
     ),
     "Captures": (
         _key("enter", "open", "open an earlier capture", "open"),
+        _key("N", "kernels", "kernel names without nsys; pauses the job for about a second", "kernels"),
         _key("c", "launch", "launch a new job, and capture it", "new"),
         _key("X", "cancel", "cancel the capture", "cancel"),
     ),

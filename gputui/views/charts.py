@@ -1,11 +1,12 @@
-"""One card's utilization and memory over time."""
+"""One card's utilization and memory over time, and a process's step time."""
 
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from gputui.gpu.cuda_order import Unit
-from gputui.model.history import Moment, downsample
-from gputui.model.metrics import gpu_traces
+from gputui.model.history import OF_PROCESSES, Moment, SeriesKey, downsample
+from gputui.model.metrics import Metric, gpu_traces
 from gputui.system import formats
 from gputui.views import trace
 from gputui.views.spans import Line, fit, side_by_side, spread
@@ -14,34 +15,57 @@ LABEL_WIDTH = 7
 STACKED_FROM = 16  # rows from which two wide charts read better than two narrow ones
 SPAN_STEP = 60  # a short history is stretched over the chart, which then grows by this many samples
 LEAST_HEIGHT = 4
+NARROWEST = 26
 MIDDLE_MARK_FROM = 5
 
 Series = tuple[str, list[float], str]  # the name, a value for each dot across, and the style
 
 
-def history_charts(moment: Moment, unit: Unit, zoom: int, width: int, height: int) -> list[Line]:
-    """`zoom` is the number of samples in a dot."""
-    stacked = height >= STACKED_FROM
-    chart_width = width if stacked else width // 2
-    dots = min(2 * canvas_width(chart_width), -(-max(moment.slot, 1) // SPAN_STEP) * SPAN_STEP)
-    memory = unit.mig or unit.gpu
+class Plot(NamedTuple):
+    traces: Sequence[tuple[Metric, SeriesKey]]
+    label: Callable[[float], str]
+    top: float | None  # with none, a round number above all that is shown
 
-    def values(metric: str, mig: int | None = None) -> list[float]:
-        end = moment.slot + -moment.slot % zoom  # groups keep their members as time moves on
-        recent = moment.history.window((metric, unit.gpu.index, mig), moment.slot, dots * zoom - (end - moment.slot))
-        return downsample(recent, zoom)
 
-    span = formats.duration(dots * zoom * moment.history.interval)
-    instance = unit.mig.index if unit.mig else None
-    activity = [(metric.legend, values(metric.name), metric.style) for metric in gpu_traces("percent")]
-    used = [(metric.legend, values(metric.name, instance), metric.style) for metric in gpu_traces("bytes")]
-    heights = (height - height * 2 // 5, height * 2 // 5) if stacked else (height, height)
-    ends = (f"{span} ago", "now")
-    charts = [
-        chart(activity, 100, formats.percent, ends, chart_width, heights[0]),
-        chart(used, memory.memory_total or 1, formats.size, ends, chart_width, heights[1]),
+def history_charts(moment: Moment, unit: Unit, pid: int | None, zoom: int, width: int, height: int) -> list[Line]:
+    """`pid` is a process whose step time to show. `zoom` is the number of samples in a dot."""
+    index, instance = unit.gpu.index, unit.mig.index if unit.mig else None
+    activity = [(metric, (metric.name, index, None)) for metric in gpu_traces("percent")]
+    used = [(metric, (metric.name, index, instance)) for metric in gpu_traces("bytes")]
+    plots = [
+        Plot(activity, formats.percent, 100),
+        Plot(used, formats.size, (unit.mig or unit.gpu).memory_total or 1),
     ]
-    return charts[0] + charts[1] if stacked else side_by_side(charts, chart_width)
+    if pid is not None:
+        plots += [Plot([(metric, (metric.name, pid, None))], metric.format, None) for metric in OF_PROCESSES]
+    if height < STACKED_FROM:
+        return _beside(moment, plots, zoom, width, height)
+    lower = height * 2 // 5
+    return _beside(moment, plots[:1], zoom, width, height - lower) + _beside(moment, plots[1:], zoom, width, lower)
+
+
+def _beside(moment: Moment, plots: Sequence[Plot], zoom: int, width: int, height: int) -> list[Line]:
+    plots = plots[: max(width // NARROWEST, 2)]
+    width //= len(plots)
+    charts = [_history_chart(moment, plot, zoom, width, height) for plot in plots]
+    return charts[0] if len(charts) == 1 else side_by_side(charts, width)
+
+
+def _history_chart(moment: Moment, plot: Plot, zoom: int, width: int, height: int) -> list[Line]:
+    dots = min(2 * canvas_width(width), -(-max(moment.slot, 1) // SPAN_STEP) * SPAN_STEP)
+    count = dots * zoom - -moment.slot % zoom  # groups keep their members as time moves on
+    series = [
+        (metric.legend, downsample(moment.history.window(key, moment.slot, count), zoom), metric.style)
+        for metric, key in plot.traces
+    ]
+    ends = (f"{formats.duration(dots * zoom * moment.history.interval)} ago", "now")
+    return chart(series, plot.top or _round_top(series), plot.label, ends, width, height)
+
+
+def _round_top(series: Sequence[Series]) -> float:
+    highest = max((value for _, values, _ in series for value in values if value > 0), default=1)
+    power = 10.0 ** math.floor(math.log10(highest))
+    return next(step * power for step in (1.5, 2, 3, 5, 8, 10, 15) if step * power >= 1.1 * highest)
 
 
 def canvas_width(chart_width: int) -> int:

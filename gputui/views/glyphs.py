@@ -23,6 +23,25 @@ def bar(fraction: float, width: int, style: str) -> Line:
     return [(filled, style), ("─" * (width - len(filled)), "faint")]
 
 
+def stacked_bar(parts: Sequence[tuple[float, str]], width: int) -> Line:
+    """Of fractions and their styles, one after the other."""
+    line: Line = []
+    total, drawn = 0.0, 0
+    for fraction, style in parts:
+        total += fraction
+        end = round(min(max(total, 0), 1) * width)
+        line.append(("━" * (end - drawn), style))
+        drawn = max(end, drawn)
+    return [*line, ("─" * (width - drawn), "faint")]
+
+
+def branch(depth: int, opens: bool, is_open: bool) -> str:
+    """What comes before a row of a tree."""
+    if not opens:
+        return "  " * (depth + 1)
+    return "  " * depth + ("- " if is_open else "+ ")
+
+
 def _braille_stand_in(dots: int) -> str:
     rows = [bool(dots & mask) for mask in (0x09, 0x12, 0x24, 0xC0)]
     if sum(rows) > 1:

@@ -1,11 +1,12 @@
-"""Runs the named benchmarks, or all of them. The last needs a real GPU, and is left out where there is none."""
+"""Runs the named benchmarks, or all of them. Two need a real GPU, and are left out where there is none."""
 
 import argparse
 import compileall
 import importlib
 import shutil
 
-NAMES = ("screen", "stacks", "recording", "scalars", "nsys", "nodes", "gpu")
+ANYWHERE = ("screen", "stacks", "recording", "scalars", "nsys", "nodes")
+NAMES = (*ANYWHERE, "gpu", "probe")
 
 
 def main() -> None:
@@ -14,7 +15,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=30, help="how long to watch each running program")
     options = parser.parse_args()
     compileall.compile_dir("gputui", quiet=1)  # as pip did for the peers
-    for name in options.names or (NAMES if shutil.which("nvidia-smi") else NAMES[:-1]):
+    for name in options.names or (NAMES if shutil.which("nvidia-smi") else ANYWHERE):
         if name not in NAMES:
             parser.error(f"there is no benchmark {name!r}")
         print(f"\n{name}")

@@ -10,6 +10,7 @@ from gputui.system import formats
 from gputui.ui.keys import SCROLLING
 from gputui.ui.panels.capture_form import SECONDS, capture_form
 from gputui.ui.panels.capture_results import CaptureResults
+from gputui.ui.panels.lines import LinesPanel
 from gputui.ui.panels.panel import ListPanel, Owner, Page
 from gputui.ui.selection import Subject
 from gputui.ui.work import Query
@@ -96,6 +97,7 @@ class CapturesPanel(ListPanel):
         if process.armed:
             return self.message("Press n to capture this job.")
         return [
+            *wrap("Press N for its kernels, through torch's profiler. That pauses the job for about a second.", width),
             *wrap("nsys cannot attach to a process that it did not start. Next time, start the job armed:", width),
             *wrap(f"gputui run --nsys -- {formats.command(process.command)}", width, "accent", "   ")[:2],
             *wrap("Or press c to launch a new capture of any command.", width),
@@ -112,6 +114,12 @@ class CapturesPanel(ListPanel):
             self.owner.warn("A job can be launched only on the machine that gputui runs on, and watches live.")
         elif moment:
             self.owner.open_dialog(capture_form(self.owner, moment.frame, self._start))
+
+    def do_kernels(self) -> None:
+        if self.subject.process:
+            self.owner.show(LinesPanel(self.owner, self.subject, kernels=True))
+        else:
+            self.owner.warn("Select a process first, with ↑ and ↓.")
 
     def do_cancel(self) -> None:
         self._watch.cancel()

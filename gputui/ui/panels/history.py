@@ -26,10 +26,13 @@ class HistoryPanel(Panel):
 
     def update(self, moment: Moment) -> None:
         unit = self._unit = self.subject.unit(moment.frame) or Unit(moment.frame.gpus[0])
-        view = (moment.history, unit.label, self._zoom, self.size)
+        process = self.subject.process
+        stepping = process.pid if process and process.steps else None
+        view = (moment.history, unit.label, stepping, self._zoom, self.size)
         if view != self._view or self._is_outdated(moment):
             self._view, self._slot = view, moment.slot
-            self._lines = history_charts(moment, unit, ZOOMS[self._zoom], self.size.width, max(self.size.height, 2))
+            width, height = self.size.width, max(self.size.height, 2)
+            self._lines = history_charts(moment, unit, stepping, ZOOMS[self._zoom], width, height)
 
     def _is_outdated(self, moment: Moment) -> bool:
         age = (moment.slot - self._slot) * moment.history.interval

@@ -1,0 +1,153 @@
+"""Puts the hook into a Python environment for good, as a copy that needs nothing else of gputui's."""
+
+import filecmp
+import json
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from gputui.probe.launch import HOOK_FOLDER
+from gputui.system import command, files
+from gputui.system.environment import as_given
+from gputui.system.errors import Failure
+
+PACKAGE, STARTER = "_gputui_probe", "gputui-probe.pth"
+OLDEST_PYTHON = (3, 8)
+DEADLINE = 30.0
+# Python runs a line of a .pth file that starts with `import`, and would print its errors into every job.
+STARTER_TEXT = f"""\
+# Written by `gputui enable`. To undo that, run `gputui enable --undo`, or remove this file and the folder {PACKAGE}.
+import sys; exec("try:\\n import {PACKAGE}\\n {PACKAGE}.install()\\nexcept Exception:\\n pass", {{}})
+"""
+# For any Python, so that one that is too old can say so. The working folder may hold a json.py.
+DESCRIBE = """
+import sys
+sys.path[:] = [folder for folder in sys.path if folder]
+import json, site, sysconfig
+print("\\n" + json.dumps({
+    "version": list(sys.version_info[:2]),
+    "packages": sysconfig.get_paths()["purelib"],
+    "user_packages": site.getusersitepackages() if site.ENABLE_USER_SITE else None,
+    "probe": getattr(sys.modules.get("_gputui_probe"), "__file__", None),
+}))
+"""
+
+
+class Environment(NamedTuple):
+    python: str
+    version: tuple[int, ...]
+    packages: Path
+    user_packages: Path | None  # which every Python of this version shares, outside virtual environments
+    probe: Path | None  # the copy that it loads as it starts
+
+    @property
+    def folders(self) -> list[Path]:
+        return [self.packages, self.user_packages] if self.user_packages else [self.packages]
+
+    @property
+    def is_up_to_date(self) -> bool:
+        names = [path.name for path in Path(HOOK_FOLDER, PACKAGE).glob("*.py")]
+        return self.probe is not None and filecmp.cmpfiles(Path(HOOK_FOLDER, PACKAGE), self.probe, names)[0] == names
+
+
+def find_environment(given: str | None) -> Environment:
+    python = _interpreter(given)
+    variables = {name: value for name, value in as_given().items() if name != "PYTHONPATH"}
+    outcome = command.run([python, "-c", DESCRIBE], DEADLINE, variables)
+    try:
+        facts = json.loads(outcome.out.splitlines()[-1])
+        return Environment(
+            python,
+            tuple(facts["version"]),
+            Path(facts["packages"]),
+            facts["user_packages"] and Path(facts["user_packages"]),
+            facts["probe"] and Path(facts["probe"]).parent,
+        )
+    except (ValueError, LookupError, TypeError):
+        complaint = outcome.err.strip().rpartition("\n")[2][:200]
+        raise Failure(f"{python} did not answer as a Python does. {complaint}".strip()) from None
+
+
+def _interpreter(given: str | None) -> str:
+    """Links are not followed: a virtual environment's interpreter is one."""
+    if given is None:
+        candidates = ["python", "python3"]
+    else:
+        given = os.path.expanduser(given)
+        candidates = [given, *(os.path.join(given, name) for name in ("bin/python", "bin/python3", "python"))]
+    for candidate in candidates:
+        if found := shutil.which(candidate):
+            return os.path.abspath(found)
+    if given is None:
+        raise Failure("There is no python on PATH. Activate the job's environment, or name its interpreter.")
+    raise Failure(f"{given} is neither a Python interpreter nor the folder of an environment.")
+
+
+def enable(environment: Environment) -> Path:
+    """Returns the folder that it wrote to."""
+    if environment.version < OLDEST_PYTHON:
+        version = ".".join(map(str, environment.version))
+        raise Failure(f"{environment.python} is Python {version}, and the probe needs 3.8 or newer.")
+    folder = _writable_folder(environment)
+    with files.writing(str(folder)):
+        folder.mkdir(parents=True, exist_ok=True)
+        _copy_package(folder)
+        (folder / STARTER).write_text(STARTER_TEXT)
+    _compile(environment, folder / PACKAGE)
+    if find_environment(environment.python).probe is None:
+        _remove(folder)
+        raise Failure(f"{environment.python} does not read {folder}, so nothing was kept. Use `gputui run` there.")
+    return folder
+
+
+def _writable_folder(environment: Environment) -> Path:
+    if os.access(environment.packages, os.W_OK):
+        return environment.packages
+    if environment.user_packages:
+        return environment.user_packages
+    raise Failure(
+        f"You cannot write to {environment.packages}, and this Python reads no folder of yours. "
+        "Ask its owner to enable it, or start your jobs with `gputui run`."
+    )
+
+
+def _copy_package(folder: Path) -> None:
+    """A job that starts meanwhile gets one whole copy or none."""
+    new, old = (folder / f".{PACKAGE}-{age}-{os.getpid()}" for age in ("new", "old"))
+    try:
+        new.mkdir()
+        for module in Path(HOOK_FOLDER, PACKAGE).glob("*.py"):
+            shutil.copyfile(module, new / module.name)
+        with suppress(FileNotFoundError):
+            (folder / PACKAGE).rename(old)
+        new.rename(folder / PACKAGE)
+    finally:
+        for leftover in (new, old):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+
+def _compile(environment: Environment, package: Path) -> None:
+    """Jobs may be unable to write the bytecode, and would then compile at every start."""
+    command.run([environment.python, "-I", "-S", "-m", "compileall", "-q", str(package)], DEADLINE)
+    with suppress(OSError):  # what a command makes is private, and the environment may be shared
+        shutil.copymode(package, package / "__pycache__")
+
+
+def undo(environment: Environment) -> list[Path]:
+    """Returns what it removed."""
+    return [path for folder in environment.folders for path in _remove(folder)]
+
+
+def _remove(folder: Path) -> list[Path]:
+    found = [path for path in (folder / STARTER, folder / PACKAGE) if path.exists()]
+    for path in found:
+        try:
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+        except OSError as error:
+            raise Failure(f"Cannot remove {path}: {error.strerror}.") from None
+    return found
