@@ -165,9 +165,11 @@ def spawn(environment, tmp_path):
 def job(spawn, tmp_path):
     """Starts a Python process that has run `setup` and goes on to `then`."""
 
-    def start(*arguments, setup="", then="time.sleep(600)", name="train.py", under=(), **variables):
+    def start(
+        *arguments, setup="", then="time.sleep(600)", name="train.py", under=(), python=sys.executable, **variables
+    ):
         (tmp_path / name).write_text(f"import os, time\n{dedent(setup)}\nprint(flush=True)\n{then}\n")
-        process = spawn(*under, sys.executable, name, *arguments, **variables)
+        process = spawn(*under, python, name, *arguments, **variables)
         assert process.stdout.readline(), process.stderr.read()
         return process
 

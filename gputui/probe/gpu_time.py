@@ -15,9 +15,10 @@ from typing import NamedTuple
 
 from gputui.probe.marks import NOTHING, Kind, Mark, Stretch
 
-# An event in an empty queue fires up to this much later than usual.
-JITTER = 6e-6
-SAMPLE_JITTER = 20e-6
+# An event in an empty queue has fired this long after the call that recorded it.
+JITTER = 2e-6
+# If the call took longer, its thread was waiting: for the GIL, or for room in the GPU's queue.
+LONGEST_RECORDING = 100e-6
 # A stream that waits for another goes on within this time of the other's end.
 HANDOVER = 30e-6
 
@@ -33,6 +34,7 @@ class GpuTime(NamedTuple):
 
     work: list[float]
     idle: list[float]  # while the host was at that mark, and not inside the probe
+    unsure: list[float]  # the time in which the queue may have been dry, so that only samples tell of the work
     unseen: float  # the host's time in marks whose work has no end, as in a hang or a graph's capture
     delay: float  # how late an event in an empty stream usually fires
 
@@ -47,26 +49,31 @@ def measure(stretch: Stretch) -> GpuTime:
         start, end = fired(mark.event), fired(following.ending)
         if math.isnan(start) or math.isnan(end):
             unseen += following.entered - mark.left
-        elif mark.kind == Kind.PROBE_WORK:
-            continue
-        elif start >= following.recorded:
-            certain.append(Work(start, end, at))
-        else:
-            doubtful.append(Work(start, following.recorded, at))
-            if end - following.recorded > JITTER:
-                certain.append(Work(following.recorded, end, at))
+        elif mark.kind != Kind.PROBE_WORK:
+            if max(start, mark.left) < following.recorded:
+                doubtful.append(Work(max(start, mark.left), following.recorded, at))
+            if _had_to_wait(following, end):
+                certain.append(Work(max(start, following.recorded), end, at))
     work = _without_waits(sorted(certain + _sampled(doubtful, stretch, fired)), marks)
     shares, gaps = _share_out(work, len(marks))
     times = [time for mark in (marks[0], marks[-1]) if not math.isnan(time := fired(mark.event))]
     if len(times) < 2:
         times = [marks[0].left, marks[-1].entered]
-    return GpuTime(shares, _idle_by_mark(gaps, times[0], times[1], marks), unseen, delay)
+    unsure = [0.0] * len(marks)
+    for each in doubtful:
+        unsure[each.mark] = each.end - each.start
+    return GpuTime(shares, _idle_by_mark(gaps, times[0], times[1], marks), unsure, unseen, delay)
+
+
+def _had_to_wait(mark: Mark, fired: float) -> bool:
+    """An event is queued at some moment of the call that records it, and the call's length varies tenfold."""
+    return fired > min(mark.left, mark.recorded + LONGEST_RECORDING) + JITTER
 
 
 def _on_the_hosts_clock(stretch: Stretch) -> tuple[Callable[[int], float], float]:
     """No event fires before it is recorded, and those in an empty queue fire at once. The two clocks drift."""
     events = stretch.events
-    pairs = [*stretch.references, *stretch.samples]
+    pairs = list(stretch.references)
     pairs += [(mark.recorded, mark.event) for before, mark in pairwise(stretch.marks) if mark.event != before.event]
     lags = sorted((time, events[event] - time) for time, event in pairs if event >= 0 and not math.isnan(events[event]))
     if not lags:
@@ -101,7 +108,7 @@ def _sampled(doubtful: list[Work], stretch: Stretch, fired: Callable[[int], floa
             # Plain Python holds the GIL and so gets fewer samples, each of which stands for more time.
             weight = min(time - times[number - 1], end - start) if number else end - start
             watched[place] += weight
-            if fired(event) - time > SAMPLE_JITTER:
+            if fired(event) - time > JITTER:
                 busy[place] += weight
     return [
         Work(end - (end - start) * busy[place] / watched[place], end, at)

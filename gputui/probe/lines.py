@@ -18,6 +18,7 @@ LEAST_SHARE = 0.005
 # Recording an event takes less than this, unless the GPU's queue is full. Then the job would have waited too.
 LONGEST_RECORDING = 50e-6
 SHORTEST_FOR_A_RATE = 20e-6  # in a step, and for every eight calls; of less, most is the gap between kernels
+MOST_UNSURE = 0.3  # of a line's GPU time, for it to have a rate
 SHARED_CARD_DELAY = 200e-6
 
 
@@ -28,6 +29,7 @@ class Sums:
     gpu: float = 0
     host: float = 0
     idle: float = 0
+    unsure: float = 0
     backward: float = 0
     calls: int = 0
     flops: int = 0
@@ -41,6 +43,7 @@ class Account:
     sums: defaultdict[tuple[int, int], Sums] = field(default_factory=lambda: defaultdict(Sums))
     steps: int = 0
     seconds: float = 0
+    in_the_probe: float = 0
     unseen: float = 0
     delay: float = 0
     layers: set[int] = field(default_factory=set)
@@ -53,6 +56,7 @@ class Account:
             self.unseen += timed.unseen
             self.delay = max(self.delay, timed.delay)
         for at, (mark, following) in enumerate(pairwise(stretch.marks)):
+            self.in_the_probe += min(mark.left - mark.entered, LONGEST_RECORDING)
             if mark.kind == Kind.PROBE_WORK:
                 continue
             sums = self.sums[mark.place, mark.operation]
@@ -63,6 +67,7 @@ class Account:
             if timed:
                 sums.gpu += timed.work[at]
                 sums.idle += timed.idle[at] * untraced
+                sums.unsure += timed.unsure[at]
             if mark.backward:
                 sums.backward += timed.work[at] if timed else host
             if mark.kind in (Kind.BACKWARD_NODE, Kind.LAYER_CALL):
@@ -72,6 +77,15 @@ class Account:
                 sums.bytes += done.forward_bytes
             if mark.kind == Kind.LAYER_CALL:
                 self.layers.add(mark.operation)
+
+    def fit_to(self, step_time: float) -> None:
+        """Tracing also slows the lines themselves, by about the time spent in it, and so leaves the GPU idler."""
+        total = _total(self.sums.values())
+        excess = total.gpu + total.idle + self.unseen - step_time * self.steps
+        if excess > 0 and total.idle > 0:
+            kept = 1 - min(excess, self.in_the_probe, total.idle) / total.idle
+            for sums in self.sums.values():
+                sums.idle *= kept
 
 
 def _total(parts: Iterable[Sums]) -> Sums:
@@ -96,6 +110,8 @@ class Summary:
         self._account = Account()
         for stretch in [stretch for stretch in stretches if stretch.steps] or stretches:
             self._account.add(stretch, self._operations, bool(self._gpu))
+        if self._account.steps and answer["step_time"]:
+            self._account.fit_to(answer["step_time"])
         self._all = _total(self._account.sums.values())
         self._gpu_seconds = self._all.gpu + self._all.idle + self._account.unseen
 
@@ -150,7 +166,7 @@ class Summary:
             host=self._of_host(sums.host),
             idle=self._of_gpu(sums.idle),
             backward=backward,
-            rate=self._rate(sums.flops, sums.gpu, sums.bytes, sums.gpu - sums.backward, sums.calls),
+            rate=self._rate(sums, sums.flops, sums.bytes, sums.gpu - sums.backward),
             operations=tuple(operations[:MOST_OPERATIONS]),
         )
 
@@ -166,12 +182,14 @@ class Summary:
             timed="forward" if forward else "backward",
             gpu=self._of_gpu(sums.gpu),
             host=self._of_host(sums.host),
-            rate=self._rate(flops, sums.gpu, sums.bytes if forward else 0, sums.gpu, sums.calls),
+            rate=self._rate(sums, flops, sums.bytes if forward else 0, sums.gpu),
         )
 
-    def _rate(self, flops: int, computing: float, moved: int, moving: float, calls: int) -> Rate:
-        least = SHORTEST_FOR_A_RATE * max(self._account.steps, calls / 8)
-        tflops = flops / computing / 1e12 if flops and computing > least else None
+    def _rate(self, sums: Sums, flops: int, moved: int, moving: float) -> Rate:
+        if sums.unsure > MOST_UNSURE * sums.gpu:
+            return Rate()
+        least = SHORTEST_FOR_A_RATE * max(self._account.steps, sums.calls / 8)
+        tflops = flops / sums.gpu / 1e12 if flops and sums.gpu > least else None
         bandwidth = moved / moving / 1e9 if moved and moving > least else None
         return Rate(*_against(tflops, self._limits.tflops), *_against(bandwidth, self._limits.bandwidth))
 

@@ -44,7 +44,7 @@ class Stretch(NamedTuple):
     marks: list[Mark]
     steps: int | None
     events: list[float]  # each one's time on the GPU's clock, or NaN
-    samples: list[tuple[float, int]]  # when an event was put into the job's stream in the middle of a line
+    samples: list[tuple[float, int]]  # a moment within a line, and an event that was in the job's stream by then
     references: list[tuple[float, int]]  # when one was put into an empty stream
 
 

@@ -123,12 +123,12 @@ def test_cgroup_layouts(listing, spawn, tmp_path):
     assert job_in_cgroups(listing, str(tmp_path)) == "49"
 
 
-@pytest.mark.parametrize(
-    ("version", "ways"), [((21, 8), "ssh ssh"), ((22, 5), "srun ssh ssh"), ((26, 5), "srun srun ssh ssh")]
-)
+@pytest.mark.parametrize(("version", "ways"), [((21, 8), "ssh"), ((22, 5), "srun ssh"), ((26, 5), "srun srun ssh")])
 def test_the_way_in_fits_the_release(version, ways):
     job = Placement("7", "7", "me", None, None, {"n1": Share(1, (0,))})
-    assert [route.command[0] for route in routes.into_job(job, "n1", [], version)] == ways.split()
+    assert [
+        route.command[0] for route in routes.into_job(job, "n1", [], version) if not route.only_after
+    ] == ways.split()
 
 
 def test_cards_are_matched_by_device_number_and_never_guessed():

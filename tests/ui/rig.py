@@ -227,6 +227,8 @@ class Rig:
             starts, before = [], None
             for x, cell in enumerate(row):
                 look = (cell.fg, cell.bg, "bold" if cell.bold else "", "reverse" if cell.reverse else "")
+                if not cell.data.strip(" \u2800") and not cell.reverse:  # its ink depends on who painted it
+                    look = ("default", cell.bg, "", "")
                 unseen = (
                     before and not cell.data.strip(" \u2800") and (before[1], before[3], look[3]) == (cell.bg, "", "")
                 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 from array import array
 from ctypes import byref, c_float, c_int, c_void_p
+from time import perf_counter
 from typing import Any
 
 from .guard import Refusal
@@ -13,7 +14,7 @@ NOT_READY = 600
 NON_BLOCKING = 1
 RELAXED_CAPTURE = 2
 ATTRIBUTES = {"clock": 13, "sms": 16, "memory_clock": 36, "bus_width": 37, "major": 75, "minor": 76}
-MADE_AT_ONCE = 128
+MADE_AT_ONCE, KEPT_READY = 64, 512
 # torch's own streams are never destroyed. The id of a stream that the job brought along is its address.
 LARGEST_POOLED_STREAM = 2**20
 
@@ -32,7 +33,7 @@ class Events:
 
     def __init__(self, ordinal: int) -> None:
         # Recording waits while the GPU's queue is full, so it lets go of the GIL. The quick calls keep it.
-        self._record = _driver(ctypes.CDLL).cuEventRecord
+        self._patient_record = _driver(ctypes.CDLL).cuEventRecord
         self._driver = driver = _driver(ctypes.PyDLL)
         self._device, self._context, self._own_stream = c_int(), c_void_p(), c_void_p()
         self._free: list[int | None] = []
@@ -48,7 +49,7 @@ class Events:
         _check(driver.cuDevicePrimaryCtxRetain(byref(self._context), self._device))
         driver.cuCtxSetCurrent(self._context)
         driver.cuStreamCreate(byref(self._own_stream), NON_BLOCKING)
-        self._make()
+        self.keep_ready()
 
     def attributes(self) -> dict[str, int]:
         """What the card's limits follow from."""
@@ -56,6 +57,11 @@ class Events:
         for name, value in values.items():
             self._driver.cuDeviceGetAttribute(byref(value), ATTRIBUTES[name], self._device)
         return {name: value.value for name, value in values.items()}
+
+    def keep_ready(self) -> None:
+        """So that the job's threads need not make any."""
+        while len(self._free) < KEPT_READY:
+            self._make()
 
     def _make(self) -> None:
         self._driver.cuCtxPushCurrent_v2(self._context)
@@ -71,15 +77,16 @@ class Events:
         status = c_int()
         return bool(self._driver.cuStreamIsCapturing(stream, byref(status)) or status.value)
 
-    def record(self, stream: int | None) -> int:
+    def record(self, stream: int | None, has_room: bool = False) -> int:
         """On any thread. Returns the event's number."""
         if not self._free:
             self._make()
         event = self._free.pop()
-        if self._record(event, stream):  # the thread's current device is another, or it has none yet
+        record = self._driver.cuEventRecord if has_room else self._patient_record
+        if record(event, stream):  # the thread's current device is another, or it has none yet
             self._driver.cuCtxPushCurrent_v2(self._context)
             try:
-                _check(self._record(event, stream))
+                _check(record(event, stream))
             finally:
                 self._driver.cuCtxPopCurrent_v2(byref(c_void_p()))
         number = len(self._recorded)
@@ -88,19 +95,26 @@ class Events:
             number += 1
         return number
 
-    def sample(self, stream: int) -> int:
-        """From the probe's thread, into a stream that may begin a capture at any moment. -1 if it has."""
+    def sample(self, stream: int, latest: int) -> tuple[float, int]:
+        """A moment, and an event that was in the stream by then: if it fires later, the GPU had work at that moment.
+
+        From the probe's thread. The stream may begin a capture at any time, and the event is -1 if it has.
+        """
+        if latest >= 0 and not self.is_complete(latest):
+            return perf_counter(), latest
         if self.is_capturing(stream):
-            return -1
-        number = self.record(stream)
+            return perf_counter(), -1
+        # The queue was empty a moment ago, so this keeps the GIL, without which the time could not be read at once.
+        number = self.record(stream, has_room=True)
+        now = perf_counter()
         if self.is_capturing(stream):
             self._spoilt.append(self._recorded[number])
             self._recorded[number] = None
-        return number
+        return now, number
 
     def reference(self) -> int:
         """On a stream with no work, so its time says how the GPU's clock stands to the host's."""
-        return self.record(self._own_stream.value)
+        return self.record(self._own_stream.value, has_room=True)
 
     def is_complete(self, number: int) -> bool:
         event = self._recorded[number]

@@ -17,7 +17,7 @@ from .tracing import Tracer
 
 # A job of many small kernels is traced in stretches with rests between, so that it loses at most this much time.
 MOST_OVERHEAD = 0.18
-MARK_COST = 12e-6
+SLOWING = 1.6  # what tracing costs in all, against the time inside the probe: caches go cold, and the GIL changes hands
 COST_OF_A_STRETCH = 0.08
 SAMPLE_EVERY = 0.0004
 REFERENCE_EVERY = 0.01
@@ -103,13 +103,17 @@ class Capture:
         session, events = self._session, self.events
         ending = None
         next_keep_up = 0.0
+        sampled: dict[int, int] = {}  # each stream's last event of ours
         try:
             while not timeline.ended and perf_counter() < timeline.deadline:
                 sleep(SAMPLE_EVERY if events else 10 * SAMPLE_EVERY)
                 timeline.tracer.unmute()
                 now, stream = perf_counter(), timeline.stream
                 if events is not None and stream is not None and stream in timeline.pooled_streams:
-                    samples.extend((now, events.sample(stream)))
+                    latest = max(timeline.last_events.get(stream, -1), sampled.get(stream, -1))
+                    time, sampled[stream] = events.sample(stream, latest)
+                    samples.extend((time, sampled[stream]))
+                    events.keep_ready()
                     if now - references[-2] > REFERENCE_EVERY:
                         self._refer(references)
                 if ending is None and not session.whole_steps and _has_enough(timeline, seconds):
@@ -138,7 +142,7 @@ class Capture:
 
 
 def _cost(timeline: Timeline) -> float:
-    return timeline.count * MARK_COST + timeline.tracer.calls * timeline.tracer.call_cost
+    return timeline.spent * SLOWING + timeline.tracer.calls * timeline.tracer.call_cost
 
 
 def _has_enough(timeline: Timeline, seconds: float) -> bool:

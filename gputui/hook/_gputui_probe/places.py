@@ -13,7 +13,7 @@ from . import guard
 OTHER, OWN, MODEL, LAYER = range(4)
 
 LIBRARY_ROOT = re.compile(r".*/(?:site-packages|dist-packages|lib(?:64)?/python[\d.t]+|torchinductor_[^/]*)/")
-TYPED_IN = ("<string>", "<stdin>", "<ipython-input", "<python-input", "<console>")
+TYPED_IN = ("<stdin>", "<ipython-input", "<python-input", "<console>")
 MODEL_FILE = re.compile(
     r"(?:^|/)(?:models?|modeling|layers|backbones|networks|nets|loss|losses)(?:/|\.py$)|/modeling_(?!utils|outputs)"
     r"|^torch_geometric/nn/|^transformers/(?:integrations/\w*attention|activations|cache_utils)|^peft/tuners/"
@@ -26,6 +26,8 @@ Place = Tuple[Optional[Line], Optional[Line]]  # the user's line, and the line o
 
 
 def kind_of(path: str) -> int:
+    if path == "<string>":  # also what exec() makes, as for dataclasses and Triton's launchers
+        return OWN if sys.argv[:1] == ["-c"] else OTHER
     if path.startswith("<"):
         return OWN if path.startswith(TYPED_IN) else OTHER
     if path.startswith((guard.FOLDER, guard.STANDARD_LIBRARY)) and not LIBRARY_ROOT.match(path):

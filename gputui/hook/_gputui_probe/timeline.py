@@ -25,6 +25,7 @@ NOWHERE: Place = (None, None)
 
 MOST_MARKS = 100_000
 MOST_NODES = 50_000
+LONGEST_MARK = 100e-6  # a longer one waited for room in the GPU's queue, as the job would have
 # In less time than this a line cannot have launched a kernel, so it needs no event of its own.
 QUICK = 2e-6
 CALLS_BETWEEN_MARKS = 3  # what the way out of one mark and into the next costs, in calls of a trace function
@@ -48,6 +49,7 @@ class Timeline(Listener):
         # and the events that end the last mark's work and begin this one's.
         self.marks = array("d")
         self.count = 0
+        self.spent = 0.0  # of the job's time, inside the probe
         self.tracer = new_tracer(self)
         self.error: str | None = None
         self.started = self.ended = 0.0
@@ -193,6 +195,7 @@ class Timeline(Listener):
         if kind != END and (self.count > MOST_MARKS or entered > self.deadline):
             self.stop()
         self._left = row[LEFT] = entered if late else perf_counter()
+        self.spent += min(self._left - entered, LONGEST_MARK)
         self.marks += row
 
     def _record(self, events: Events) -> int:
@@ -235,6 +238,7 @@ class Timeline(Listener):
         tensors = given if isinstance(given, (tuple, list)) else [given]
         with self._torch._C.DisableTorchFunction():
             self._hook_graph([getattr(tensor, "grad_fn", None) for tensor in tensors], place, hooks)
+        self.spent += perf_counter() - self._left
         self._mark(REST_OF_LINE, place, perf_counter())
 
     def _hook_graph(self, roots: list[Any], caller: Place, hooks: list[Any]) -> None:
