@@ -27,6 +27,7 @@ class Operation:
     timed: str = "backward"  # or "forward": the pass in which it was timed by itself
     gpu: float | None = None
     host: float = 0
+    idle: float | None = None
     rate: Rate = Rate()
 
 

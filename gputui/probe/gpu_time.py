@@ -18,7 +18,7 @@ from gputui.probe.marks import NOTHING, Kind, Mark, Stretch
 # An event in an empty queue has fired this long after the call that recorded it.
 JITTER = 2e-6
 # If the call took longer, its thread was waiting: for the GIL, or for room in the GPU's queue.
-LONGEST_RECORDING = 100e-6
+LONGEST_RECORDING = 500e-6
 # A stream that waits for another goes on within this time of the other's end.
 HANDOVER = 30e-6
 
@@ -52,7 +52,7 @@ def measure(stretch: Stretch) -> GpuTime:
         elif mark.kind != Kind.PROBE_WORK:
             if max(start, mark.left) < following.recorded:
                 doubtful.append(Work(max(start, mark.left), following.recorded, at))
-            if _had_to_wait(following, end):
+            if start > following.recorded + JITTER or _had_to_wait(following, end):
                 certain.append(Work(max(start, following.recorded), end, at))
     work = _without_waits(sorted(certain + _sampled(doubtful, stretch, fired)), marks)
     shares, gaps = _share_out(work, len(marks))
@@ -83,7 +83,7 @@ def _on_the_hosts_clock(stretch: Stretch) -> tuple[Callable[[int], float], float
     early = min((pair for pair in lags if pair[0] <= start + third), key=lambda pair: pair[1])
     late = min((pair for pair in lags if pair[0] >= end - third), key=lambda pair: pair[1])
     drift = (late[1] - early[1]) / (late[0] - early[0]) if late[0] > early[0] else 0.0
-    if abs(drift) > 1e-3:  # no clock drifts so: one of the two was held up
+    if abs(drift) > 2e-4:  # no clock drifts so: one of the two was held up
         early, drift = min(early, late, key=lambda pair: pair[1]), 0.0
 
     def fired(event: int) -> float:

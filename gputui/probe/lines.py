@@ -1,5 +1,7 @@
 """Adds a capture's marks up to the time of each line."""
 
+import math
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -19,6 +21,8 @@ LEAST_SHARE = 0.005
 LONGEST_RECORDING = 50e-6
 SHORTEST_FOR_A_RATE = 20e-6  # in a step, and for every eight calls; of less, most is the gap between kernels
 MOST_UNSURE = 0.3  # of a line's GPU time, for it to have a rate
+# What tracing adds to the lines, against the time inside the probe: caches go cold, and the GIL changes hands.
+USUAL_SLOWING, SLOWINGS = 1.0, [step / 50 for step in range(301)]
 SHARED_CARD_DELAY = 200e-6
 
 
@@ -30,6 +34,7 @@ class Sums:
     host: float = 0
     idle: float = 0
     unsure: float = 0
+    probe: float = 0
     backward: float = 0
     calls: int = 0
     flops: int = 0
@@ -43,7 +48,6 @@ class Account:
     sums: defaultdict[tuple[int, int], Sums] = field(default_factory=lambda: defaultdict(Sums))
     steps: int = 0
     seconds: float = 0
-    in_the_probe: float = 0
     unseen: float = 0
     delay: float = 0
     layers: set[int] = field(default_factory=set)
@@ -56,7 +60,6 @@ class Account:
             self.unseen += timed.unseen
             self.delay = max(self.delay, timed.delay)
         for at, (mark, following) in enumerate(pairwise(stretch.marks)):
-            self.in_the_probe += min(mark.left - mark.entered, LONGEST_RECORDING)
             if mark.kind == Kind.PROBE_WORK:
                 continue
             sums = self.sums[mark.place, mark.operation]
@@ -64,6 +67,7 @@ class Account:
             untraced = max(1 - (following.unheard - mark.unheard) / passed, 0.05)
             host = passed * untraced + max(following.left - following.recorded - LONGEST_RECORDING, 0)
             sums.host += host
+            sums.probe += min(following.left - following.entered, LONGEST_RECORDING)
             if timed:
                 sums.gpu += timed.work[at]
                 sums.idle += timed.idle[at] * untraced
@@ -78,14 +82,24 @@ class Account:
             if mark.kind == Kind.LAYER_CALL:
                 self.layers.add(mark.operation)
 
-    def fit_to(self, step_time: float) -> None:
-        """Tracing also slows the lines themselves, by about the time spent in it, and so leaves the GPU idler."""
-        total = _total(self.sums.values())
-        excess = total.gpu + total.idle + self.unseen - step_time * self.steps
-        if excess > 0 and total.idle > 0:
-            kept = 1 - min(excess, self.in_the_probe, total.idle) / total.idle
-            for sums in self.sums.values():
-                sums.idle *= kept
+    def remove_slowing(self, step_time: float | None) -> None:
+        """Tracing slows the lines too, in proportion to the time inside the probe, and so leaves the GPU idler.
+
+        How much is known from the untraced steps around the traced ones, where there are any.
+        """
+        parts, total = list(self.sums.values()), _total(self.sums.values())
+
+        def removed(slowing: float) -> float:
+            return sum(min(sums.idle, slowing * sums.probe) for sums in parts)
+
+        slowing = USUAL_SLOWING
+        if step_time and self.steps:
+            excess = total.gpu + total.idle + self.unseen - step_time * self.steps
+            slowing = SLOWINGS[bisect_left(SLOWINGS, excess, hi=len(SLOWINGS) - 1, key=removed)]
+        for sums in parts:
+            seconds = min(sums.idle, slowing * sums.probe)
+            sums.idle -= seconds
+            sums.host -= min(seconds, 0.9 * sums.host)
 
 
 def _total(parts: Iterable[Sums]) -> Sums:
@@ -110,8 +124,7 @@ class Summary:
         self._account = Account()
         for stretch in [stretch for stretch in stretches if stretch.steps] or stretches:
             self._account.add(stretch, self._operations, bool(self._gpu))
-        if self._account.steps and answer["step_time"]:
-            self._account.fit_to(answer["step_time"])
+        self._account.remove_slowing(answer["step_time"])
         self._all = _total(self._account.sums.values())
         self._gpu_seconds = self._all.gpu + self._all.idle + self._account.unseen
 
@@ -120,9 +133,9 @@ class Summary:
         lines = self._own_lines()
         step_time = None
         if account.steps:
-            # The job's recent mean may hold a pause, and a traced step some of the tracing.
-            traced = (self._gpu_seconds or self._all.host) / account.steps
-            step_time = min(self._answer["step_time"] or traced, traced)
+            step_time = self._gpu_seconds / account.steps
+            if not self._gpu:  # the untraced mean may hold a pause, and a traced step some of the tracing
+                step_time = min(self._answer["step_time"] or math.inf, self._all.host / account.steps)
         shown = [line.time.call for line in lines] + [each.call for line in lines[:10] for each in line.inside[:5]]
         return Lines(
             host=host,
@@ -158,7 +171,7 @@ class Summary:
     def _line_time(self, call: Call, everything: Parts, direct: Parts) -> LineTime:
         sums = _total(part for _, part in everything)
         operations = [self._operation(number, part) for number, part in direct if number != NOTHING and part.calls]
-        operations.sort(key=lambda each: (-(each.gpu or 0), -each.host))
+        operations.sort(key=lambda each: (-(each.gpu or 0) - (each.idle or 0), -each.host))
         backward = self._of_gpu(sums.backward) if self._gpu else self._of_host(sums.backward)
         return LineTime(
             call=call,
@@ -182,6 +195,7 @@ class Summary:
             timed="forward" if forward else "backward",
             gpu=self._of_gpu(sums.gpu),
             host=self._of_host(sums.host),
+            idle=self._of_gpu(sums.idle),
             rate=self._rate(sums, flops, sums.bytes if forward else 0, sums.gpu),
         )
 

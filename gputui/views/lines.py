@@ -41,9 +41,7 @@ def cost(figures: LineTime | Operation) -> float:
     """The share of the step that the GPU works or waits for it."""
     if figures.gpu is None:
         return figures.host
-    if isinstance(figures, LineTime):
-        return figures.gpu + (figures.idle or 0)
-    return figures.gpu
+    return figures.gpu + (figures.idle or 0)
 
 
 def line_rows(lines: Lines, opened: Container[Key]) -> list[Row]:
@@ -79,35 +77,28 @@ def summary(lines: Lines) -> Line:
 
 
 def line_table(lines: Lines, rows: Sequence[Row], width: int) -> Table[Row]:
-    def idle(row: Row) -> Span:
-        return ("", "") if row.operation else _share(row.line.idle, "warn")
-
     def backward(row: Row) -> Span:
         return ("", "") if row.operation else _share(row.line.backward, "muted")
 
     def bar(row: Row, size: int) -> Line:
         if row.figures.gpu is None:
             return glyphs.bar(row.figures.host / 100, size, "util")
-        return glyphs.stacked_bar([(row.figures.gpu / 100, "util"), (_idle_of(row) / 100, "warn")], size)
+        return glyphs.stacked_bar([(row.figures.gpu / 100, "util"), ((row.figures.idle or 0) / 100, "warn")], size)
 
     on_gpu = lines.card is not None
     columns: list[Column[Row] | Elastic[Row]] = []
     if on_gpu:
         columns.append(Column("GPU", lambda row: _share(row.figures.gpu, "util bold"), least=5))
-        columns.append(Column("IDLE", idle, least=5))
+        columns.append(Column("IDLE", lambda row: _share(row.figures.idle, "warn"), least=5))
     columns += [
         Column("HOST", lambda row: _share(row.figures.host, "" if on_gpu else "util bold"), least=5),
         Column("BACKWARD", backward, priority=5),
-        Elastic("", bar, 6, 6 if width < 110 else 12, priority=10),
+        Elastic("", bar, 6, 6 if width < 140 else 12, priority=10),
     ]
     if any(row.figures.rate != Rate() for row in rows):
         columns.append(Column("OF THE CARD", lambda row: _rate(row.figures.rate), priority=20))
     columns.append(Elastic("  LINE", lambda row, _: _described(row), 44 if width < 110 else 64, UNLIMITED))
     return Table(columns, rows, width)
-
-
-def _idle_of(row: Row) -> float:
-    return 0 if row.operation else row.line.idle or 0
 
 
 def _share(share: float | None, style: str) -> Span:
@@ -176,7 +167,7 @@ def kernel_table(kernels: Sequence[Kernel], width: int) -> Table[Kernel]:
         Column("SHARE", lambda kernel: _share(kernel.share, "util bold"), least=5),
         Column("CALLS", lambda kernel: (f"{kernel.calls:,}", "")),
         Column("EACH", lambda kernel: (formats.seconds(kernel.seconds / kernel.calls), ""), priority=30),
-        Column("LINE", lambda kernel: (kernel.call.where if kernel.call else "", "accent"), right=False),
+        Column("LINE", lambda kernel: (source.short_place(kernel.call) if kernel.call else "", "accent"), right=False),
         Elastic("KERNEL", lambda kernel, _: [(short_name(kernel.name), "")], 30, UNLIMITED),
     ]
     return Table(columns, kernels, width)

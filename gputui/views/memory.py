@@ -13,7 +13,7 @@ from gputui.views.spans import UNLIMITED, Line, Span, joined, line_cells
 from gputui.views.table import Column, Elastic, Table
 
 MOST_PRINTED, MOST_PRINTED_BELOW = 15, 4
-WIDEST_BAR = 100
+WIDEST_BAR = 117
 OPENED_FROM, LISTED_FROM = 0.1, 0.01  # of the most that was allocated
 UNTRACED = Call("untraced: from before this measurement, or made by the backward pass", "")
 
@@ -80,7 +80,7 @@ def _device_kinds(device: DeviceMemory, width: int) -> list[Line]:
     legend: list[Line] = [
         [("━ ", style), (f"{name} ", "muted"), (formats.size(size), "")] for name, size, style in parts
     ]
-    return [[(" ", ""), *_totals(device, held)], [(" ", ""), *bar], *_flowed(legend, min(width - 2, WIDEST_BAR))]
+    return [[(" ", ""), *_totals(device, held)], [(" ", ""), *bar], *_flowed(legend, width - 2)]
 
 
 def _totals(device: DeviceMemory, held: int) -> Line:

@@ -18,12 +18,17 @@ class Margin(NamedTuple):
     figures: Mapping[tuple[str, int], Line]  # by path and line number
 
 
+def short_place(call: Call) -> str:
+    """A library's folders would push the line's text out of view."""
+    return call.where if call.own else call.where.rpartition("/")[2]
+
+
 def where(call: Call, prefix: str = "") -> Line:
     """A line's place and its text, for a row of a table."""
     edited: Line = [("  (edited since the job started)", "warn")] if call.edited else []
     return [
         (prefix, "muted"),
-        (call.where or call.function, "accent" if call.own else "muted"),
+        (short_place(call) or call.function, "accent" if call.own else "muted"),
         ("  " + (call.source or ""), ""),
         *edited,
     ]

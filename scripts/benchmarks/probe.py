@@ -1,6 +1,7 @@
 """On a real GPU: what the probe costs a job, and how true its figures are."""
 
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -18,8 +19,8 @@ from scripts.benchmarks.harness import GPUTUI, medians, running, show, wall_time
 
 JOB = Path(__file__).parents[1] / "probe/timed_job.py"
 # Two processes of one program differ in speed by a few percent, so there are several of each, on the same cores.
-COPIES = {"gpu-bound": 1, "launch-bound": 4}
-TURNS = {"gpu-bound": 1.0, "launch-bound": 0.25}
+COPIES = {"gpu-bound": 1, "launch-bound": 3}
+TURNS = {"gpu-bound": 1.0, "launch-bound": 0.15}
 BEFORE, AFTER = 2.0, 5.0
 CAPTURES = 2
 
@@ -63,7 +64,7 @@ def run(seconds: float) -> None:
         for kind, of_kind in pairs.items():
             print(f" {kind}")
             measured = watched(of_kind[0][1])
-            idle(of_kind, TURNS[kind], seconds / 2)
+            idle(of_kind, TURNS[kind], seconds * len(of_kind) / 2)
             if kind == "gpu-bound":
                 against_the_profiler(measured, of_kind[0][0])
     start_up()
@@ -76,16 +77,12 @@ def idle(pairs: list[tuple[Job, Job]], turn: float, seconds: float) -> None:
             os.sched_setaffinity(int(thread), cores)
 
     def speed(job: Job) -> float:
-        return rate(job.train(lambda: time.sleep(turn))[3:])
+        return rate(job.train(lambda: time.sleep(turn))[2:])
 
     rounds = max(int(seconds / (2 * turn * len(pairs))), 2)
-    ratios = [speed(probed) / speed(bare) for _ in range(rounds) for bare, probed in pairs]
-    show(
-        "Speed with the probe idle",
-        statistics.median(ratios),
-        "x",
-        f"0.99 (turns: {min(ratios):.2f} to {max(ratios):.2f})",
-    )
+    logs = [math.log(speed(probed) / speed(bare)) for _ in range(rounds) for bare, probed in pairs]
+    error = statistics.stdev(logs) / math.sqrt(len(logs))
+    show("Speed with the probe idle", math.exp(statistics.mean(logs)), "x", f"0.99 (standard error {error:.3f})")
 
 
 def watched(job: Job) -> dict[int, float]:

@@ -33,6 +33,20 @@ for second in range(0, 7 * 86400 + 1, 600):
         print(int(open("/proc/self/statm").read().split()[1]) / 256, file=sys.__stdout__)
 rig.close()
 """
+# The screen without its painter: Textual's public API, told to refresh only the spans that changed.
+WITHOUT_THE_PAINTER = """
+from textual.geometry import Region
+from gputui.cli.main import main
+from gputui.ui import app, painter, widgets
+def refresh_spans(view, changes):
+    for y, before, after, _ in changes:
+        for start, stop, *_ in set(painter._placed(after)) - set(painter._placed(before)):
+            view.refresh(Region(start, y - view.region.y, stop - start, 1))
+widgets.BlockView.refresh_changes = refresh_spans
+show = app.MonitorApp._show
+app.MonitorApp._show = lambda self, ticking=False: show(self)
+main([])
+"""
 FULL_CHARTS_AFTER = 150  # seconds until the history spans a chart, when it costs most to draw
 
 
@@ -46,10 +60,13 @@ def first_numbers(command: list[str], environment: dict[str, str]) -> float:
 
 def run(seconds: float) -> None:
     with busy_machine(processes=64) as environment:
-        ours, nvitop = watch([GPUTUI, NVITOP], environment, seconds, min(5 * seconds, FULL_CHARTS_AFTER))
+        programs = [GPUTUI, NVITOP, [sys.executable, "-c", WITHOUT_THE_PAINTER]]
+        ours, nvitop, unpainted = watch(programs, environment, seconds, min(5 * seconds, FULL_CHARTS_AFTER))
         show("CPU", ours.cpu, "%", "0.5x", ("nvitop", nvitop.cpu))
         show("Peak memory", ours.memory, "MiB", "60", ("nvitop", nvitop.memory))
         show("Terminal output", ours.output, "kB/s", "18", ("nvitop", nvitop.output))
+        show("Without the painter: CPU", unpainted.cpu, "%", "1.25x to drop it", ("with it", ours.cpu))
+        show("Without the painter: output", unpainted.output, "kB/s", "6 to drop it", ("with it", ours.output))
         start, empty = medians(
             lambda: first_numbers(GPUTUI, environment),
             lambda: first_numbers([sys.executable, "-c", EMPTY_APP], environment),

@@ -4,6 +4,8 @@ from gputui.model.requests import (
     DumpStacks,
     FindLogdirs,
     GpuDetails,
+    MeasureLines,
+    MeasureMemory,
     ProcessDetails,
     ReadEnvironment,
     ReadGpu,
@@ -12,7 +14,7 @@ from gputui.model.requests import (
     SampleStacks,
 )
 from gputui.model.series import Logdirs
-from tests.made_up import frames, scalars, stacks
+from tests.made_up import frames, measurements, scalars, stacks
 from tests.ui.rig import Rig
 
 READINGS = {
@@ -24,6 +26,8 @@ ANSWERS = {
     FindLogdirs: Logdirs("/home/me/runs"),
     ReadScalars: scalars.answer,
     DumpStacks: lambda request: stacks.ONE if request.targets else stacks.HUNG,
+    MeasureLines: measurements.LINES,
+    MeasureMemory: measurements.MEMORY,
     SampleStacks: [stacks.PROFILE],
     ReadGpu: GpuDetails("node17", frames.NOW, 0, READINGS),
     ReadProcess: ProcessDetails("/home/me/llm", "/opt/env/bin/python", 23, 16, {"CUDA_VISIBLE_DEVICES": "1,0"}),
@@ -38,6 +42,9 @@ VIEWS = {
     "help": (frames.training, ("?",)),
     "confirm": (frames.training, ("K",)),
     "filter": (frames.training, ("/", *"gpu:1")),
+    "lines": (frames.training, ("g",)),
+    "lines-source": (frames.training, ("g", "v")),
+    "memory": (frames.training, ("M",)),
     "stack": (frames.training, ("d",)),
     "ranks": (frames.training, ("D",)),
     "top": (frames.training, ("p",)),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from array import array
 from binascii import b2a_base64
-from time import perf_counter
+from time import monotonic, perf_counter
 from typing import Any
 
 from .events import Events
@@ -23,6 +23,7 @@ SAMPLE_EVERY = 0.0004
 REFERENCE_EVERY = 0.01
 KEEP_UP_EVERY = 0.02
 MOST_MARKS_IN_ALL = 300_000
+JUST_BEFORE = 1.0
 
 
 def stop_tracing() -> None:
@@ -41,6 +42,8 @@ class Capture:
         self._places = Places()
         self._operations: dict[Any, int] = {}
         self._stretches: list[dict[str, Any]] = []
+        self._step_time_before = session.steps.step_time(JUST_BEFORE) if session.step_time else None
+        self._plain_steps, self._plain_time = 0, 0.0
         self.events: Events | None = None
         self.device = 0
 
@@ -49,8 +52,19 @@ class Capture:
             **self._places.describe(),
             "operations": list(self._operations),
             "stretches": self._stretches,
-            "step_time": self._session.step_time,
+            "step_time": self._plain_time / self._plain_steps if self._plain_steps > 1 else self._step_time_before,
         }
+
+    def rest(self, seconds: float) -> None:
+        """Untraced steps between the traced ones tell gputui how much the tracing has slowed those."""
+        session, began = self._session, monotonic()
+        session.rest(seconds / 4)
+        count, time = session.steps.last
+        session.rest(seconds * 3 / 4)
+        last_count, last_time = session.steps.last
+        if time > began and last_count > count:
+            self._plain_steps += last_count - count
+            self._plain_time += last_time - time
 
     def trace(self, seconds: float) -> Timeline:
         """One stretch, of whole steps where the job has them."""
@@ -183,7 +197,7 @@ def measure(session: Session) -> dict[str, Any]:
         start, marks, cost = timeline.started, timeline.count, _cost(timeline)
         while marks < MOST_MARKS_IN_ALL:
             resume = min(start + cost / MOST_OVERHEAD, start + session.seconds)
-            session.rest(resume - perf_counter())
+            capture.rest(resume - perf_counter())
             left = start + session.seconds - perf_counter()
             if left < max(session.step_time or 0, COST_OF_A_STRETCH):
                 break

@@ -145,12 +145,18 @@ class Steps:
         while len(history) > 2 and last[1] - history[1][1] >= AVERAGED_OVER:
             history.popleft()
 
-    def step_time(self) -> float | None:
+    @property
+    def last(self) -> tuple[int, float]:
+        """The last step's number, and when it ended."""
+        return self._last
+
+    def step_time(self, over: float = AVERAGED_OVER) -> float | None:
         """The mean, since a host that runs ahead of its GPU takes several quick steps and then a slow one."""
-        history, (count, time) = self._history, self._last
+        history, (count, time) = tuple(self._history), self._last
         if not history or count <= history[0][0]:
             return None
-        return (time - history[0][1]) / (count - history[0][0])
+        first = next((noted for noted in reversed(history) if time - noted[1] >= over), history[0])
+        return (time - first[1]) / (count - first[0])
 
     def since_last(self) -> float:
         return monotonic() - self._last[1]

@@ -59,6 +59,9 @@ class LinesPanel(MeasurementPanel[Lines, view.Row]):
     def rows_of(self, measured: Lines) -> Sequence[view.Row]:
         return view.line_rows(measured, self.opened)
 
+    def opened_at_first(self, measured: Lines) -> set[view.Key]:
+        return {row.key for row in view.line_rows(measured, ()) if view.cost(row.figures) > 50}
+
     def table(self, measured: Lines, rows: Sequence[view.Row]) -> Table[view.Row]:
         return view.line_table(measured, rows, self.size.width)
 

@@ -62,6 +62,9 @@ class MeasurementPanel(ListPanel, Generic[Measured, Row]):
     def rows_of(self, measured: Measured) -> Sequence[Row]:
         raise NotImplementedError
 
+    def opened_at_first(self, measured: Measured) -> set[tuple[int, ...]]:
+        raise NotImplementedError
+
     def table(self, measured: Measured, rows: Sequence[Row]) -> Table[Row]:
         raise NotImplementedError
 
@@ -90,7 +93,7 @@ class MeasurementPanel(ListPanel, Generic[Measured, Row]):
     def take(self, measured: Measured) -> None:
         self._began = None
         if measured != self.measured:
-            self.measured, self.opened = measured, set()
+            self.measured, self.opened = measured, self.opened_at_first(measured)
             self._rows = self.rows_of(measured)
             self.select(0)
         if self._outdated:

@@ -26,6 +26,9 @@ class MemoryPanel(MeasurementPanel[Memory, view.Row]):
     def rows_of(self, measured: Memory) -> Sequence[view.Row]:
         return view.memory_rows(measured, self.opened)
 
+    def opened_at_first(self, measured: Memory) -> set[view.Key]:
+        return {row.key for row in view.memory_rows(measured, ()) if row.share > 0.5}
+
     def table(self, measured: Memory, rows: Sequence[view.Row]) -> Table[view.Row]:
         return view.memory_table(measured, rows, self.size.width)
 
