@@ -27,6 +27,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _live(arguments: Namespace) -> int:
+    # A table or JSON is spared the screen's modules.
     from gputui.cli import screen
     from gputui.model.requests import FindProcess
     from gputui.sources.local import LocalSource
