@@ -1,17 +1,20 @@
 """The fixed set of things that a Source can be asked. Each declares its answer, its deadline and where it may go."""
 
+import importlib
 import typing
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
 
 from gputui.model.captures import Capture, Captures, CaptureSummary
 from gputui.model.cluster import Cluster
 from gputui.model.findings import Finding
 from gputui.model.frame import Process
-from gputui.model.probe import Lines, Memory
 from gputui.model.series import Logdirs, Scalars, ScalarUpdate, View
 from gputui.model.stacks import Dumps, Profile
+
+if TYPE_CHECKING:
+    from gputui.model.probe import Lines, Memory  # noqa: F401
 
 Answer = TypeVar("Answer")
 
@@ -56,7 +59,11 @@ class Request(Generic[Answer]):
 
     @classmethod
     def answer_type(cls) -> Any:
-        return typing.get_args(cls.__orig_bases__[0])[0]  # type: ignore[attr-defined]
+        """One that is named in quotes is the probe's, whose types would delay the first frame by 15 ms."""
+        (answer,) = typing.get_args(cls.__orig_bases__[0])  # type: ignore[attr-defined]
+        if isinstance(answer, typing.ForwardRef):
+            return getattr(importlib.import_module("gputui.model.probe"), answer.__forward_arg__)
+        return answer
 
     @property
     def window(self) -> float:
@@ -161,7 +168,7 @@ class SampleStacks(Request[Profile], reach=Reach.NODE, deadline=50, recorded_as=
 
 
 @dataclass(frozen=True)
-class MeasureLines(Request[Lines], reach=Reach.NODE, deadline=160, recorded_as="lines"):
+class MeasureLines(Request["Lines"], reach=Reach.NODE, deadline=160, recorded_as="lines"):
     target: Target
     seconds: float = 2.0
     kernels: bool = False  # torch's profiler pauses the job, so only when the user asks
@@ -173,7 +180,7 @@ class MeasureLines(Request[Lines], reach=Reach.NODE, deadline=160, recorded_as="
 
 
 @dataclass(frozen=True)
-class MeasureMemory(Request[Memory], reach=Reach.NODE, deadline=80, recorded_as="memory"):
+class MeasureMemory(Request["Memory"], reach=Reach.NODE, deadline=80, recorded_as="memory"):
     target: Target
     seconds: float = 3.0
 

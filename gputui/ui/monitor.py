@@ -17,7 +17,6 @@ from gputui.ui.feed import Feed, Update
 from gputui.ui.inbox import Inbox
 from gputui.ui.job_progress import JobProgress
 from gputui.ui.layout import arrange
-from gputui.ui.panels.captures import CapturesPanel
 from gputui.ui.panels.help import HelpPanel
 from gputui.ui.panels.history import HistoryPanel
 from gputui.ui.panels.jobs import JobsPanel
@@ -320,7 +319,7 @@ class Monitor:
         state.progress.tick()
 
     def _capture_ended(self) -> None:
-        if isinstance(self.state.panel, CapturesPanel):
+        if self.state.panel and self.state.panel.shows_captures:
             self.state.panel.tick()
         else:
             self.tell("The capture has ended. Press n to see it.")

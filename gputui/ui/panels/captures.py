@@ -21,6 +21,7 @@ from gputui.views.spans import Line, wrap
 class CapturesPanel(ListPanel):
     scopes = ("Captures", SCROLLING)
     moves_along = False
+    shows_captures = True
 
     def __init__(self, owner: Owner, subject: Subject, capture_now: bool = True) -> None:
         super().__init__(owner, subject)
