@@ -1,12 +1,12 @@
 """Tells a process's own code from its libraries, and reads its source lines."""
 
 import os
-import re
 import stat
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
+from gputui.hook._gputui_probe.ownership import Ownership
 from gputui.host import procfs
 from gputui.model.stacks import Call
 from gputui.system import background
@@ -15,9 +15,6 @@ from gputui.system.masking import mask_source
 LARGEST_SOURCE = 4 * 2**20
 LONGEST_LINE = 240
 PATIENCE = 0.25  # sources are often on NFS, and a stack is worth having without them
-
-_LIBRARY_ROOT = re.compile(r".*/(?:site-packages|dist-packages|lib(?:64)?/python[\d.t]+|torchinductor_[^/]*)/")
-_TYPED_IN = ("<string>", "<stdin>", "<ipython-input")
 
 Place = tuple[str, str, int]  # function, path, line
 
@@ -29,21 +26,44 @@ class SourceFile(NamedTuple):
     edited: bool  # since the process started
 
 
-def is_own(path: str) -> bool:
-    if path.startswith("<"):
-        return path.startswith(_TYPED_IN)
-    return not (_LIBRARY_ROOT.match(path) or re.search(r"\.(so[.\d]*|c|cc|cpp|cu|h|hpp|pyx|rs|S)$", path))
+class Code:
+    """Of one process."""
+
+    def __init__(self, pid: int, main: Sequence[Place] = ()) -> None:
+        """`main` is a stack of its main thread, the innermost call first."""
+        self._folder = folder_of(pid)
+        self._ownership = Ownership([path for _, path, _ in reversed(main)], partial(_exists, pid))
+        self.is_own = cache(self._ownership.is_own)
+        self._short = cache(self._shorten)
+
+    def call_at(self, place: Place, file: SourceFile | None) -> Call:
+        function, path, line = place
+        edited = file is not None and file.edited
+        source = _shown(file.lines[line - 1]) if file and 0 < line <= len(file.lines) and not edited else None
+        return Call(function, self._short(path), line, path, bool(line) and self.is_own(path), source, edited)
+
+    def _shorten(self, path: str) -> str:
+        if installed := self._ownership.in_library(path):
+            return installed
+        inside = os.path.normpath(path).removeprefix(self._folder.rstrip("/") + "/") if self._folder != "/" else path
+        return os.path.basename(inside) if inside.startswith(("/", "..")) else inside
 
 
-def describe(pid: int, start_ticks: int, places: Iterable[Place]) -> dict[Place, Call]:
-    """With the source of the user's own lines."""
-    folder, wanted = folder_of(pid), set(places)
-    files = read_sources(pid, start_ticks, {path for _, path, line in wanted if path and line and is_own(path)})
-    return {place: call_at(place, folder, files.get(place[1])) for place in wanted}
+def describe(pid: int, start_ticks: int, places: Iterable[Place], main: Sequence[Place]) -> dict[Place, Call]:
+    """With the source of the job's own lines."""
+    code, wanted = Code(pid, main), set(places)
+    files = read_sources(pid, start_ticks, {path for _, path, line in wanted if line and code.is_own(path)})
+    return {place: code.call_at(place, files.get(place[1])) for place in wanted}
 
 
 def folder_of(pid: int) -> str:
     return procfs.link(f"/proc/{pid}/cwd") or "/"
+
+
+@lru_cache(256)
+def _exists(pid: int, path: str) -> bool:
+    looking = _files.submit(lambda: os.path.exists(f"/proc/{pid}/root{path}") or os.path.exists(path))
+    return looking.wait(PATIENCE) and looking.result()
 
 
 def read_sources(pid: int, start_ticks: int, paths: set[str], patience: float = PATIENCE) -> dict[str, SourceFile]:
@@ -60,24 +80,10 @@ def read_sources(pid: int, start_ticks: int, paths: set[str], patience: float = 
     return reading.result() if reading.wait(patience) else {}
 
 
-def call_at(place: Place, folder: str, file: SourceFile | None) -> Call:
-    function, path, line = place
-    edited = file is not None and file.edited
-    source = _shown(file.lines[line - 1]) if file and 0 < line <= len(file.lines) and not edited else None
-    return Call(function, _short(path, folder), line, path, bool(path and line) and is_own(path), source, edited)
-
-
 @lru_cache(1024)
 def _shown(line: str) -> str:
     """Masked before it is cut, since a cut can remove what tells a secret."""
     return mask_source(line.strip()[: 16 * LONGEST_LINE])[:LONGEST_LINE]
-
-
-def _short(path: str, folder: str) -> str:
-    if root := _LIBRARY_ROOT.match(path):
-        return path[root.end() :]
-    inside = os.path.normpath(path).removeprefix(folder.rstrip("/") + "/") if folder != "/" else path
-    return os.path.basename(inside) if inside.startswith(("/", "..")) else inside
 
 
 def _source(pid: int, path: str) -> tuple[float, list[str]] | None:

@@ -7,38 +7,10 @@ import math
 import os
 import re
 import time
-from collections.abc import Iterator
-from pathlib import PurePosixPath
-from typing import NamedTuple
 
-from gputui.host import procfs
+from gputui.host import cgroups, procfs
 
-CGROUPS = "/sys/fs/cgroup"
 LARGEST_STAT = 2**18  # a line for each of a few thousand cores
-
-
-class Quota(NamedTuple):
-    cores: float
-    folder: str
-
-    def used_seconds(self) -> float | None:
-        if found := re.match(rb"usage_usec (\d+)", procfs.read(f"{self.folder}/cpu.stat") or b""):
-            return int(found[1]) / 1e6
-        nanoseconds = (procfs.read(f"{self.folder}/cpuacct.usage") or b"").strip()
-        return int(nanoseconds) / 1e9 if nanoseconds.isdigit() else None
-
-
-def quotas(listing: bytes, root: str = CGROUPS) -> Iterator[Quota]:
-    """Of the cgroups in a /proc/PID/cgroup of either version, and of those above them."""
-    for controllers, path in re.findall(r"(?m)^\d+:([^:\n]*):(/[^\0\n]*)", os.fsdecode(listing)):
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        mount, files = ("/cpu", ("cpu.cfs_quota_us", "cpu.cfs_period_us")) if controllers else ("", ("cpu.max",))
-        for group in (path, *PurePosixPath(path).parents):
-            folder = f"{root}{mount}{group}"
-            words = b" ".join(procfs.read(f"{folder}/{name}") or b"" for name in files).split()
-            if len(words) == 2 and all(word.isdigit() and int(word) for word in words):
-                yield Quota(int(words[0]) / int(words[1]), folder)
 
 
 class CpuLimit:
@@ -47,7 +19,7 @@ class CpuLimit:
             self._allowed = os.sched_getaffinity(pid)
         except OSError:
             self._allowed = set()
-        self._quota = min(quotas(procfs.read(f"/proc/{pid}/cgroup") or b""), default=None)
+        self._quota = min(cgroups.cpu_quotas(cgroups.listing(pid)), default=None)
 
     @property
     def count(self) -> int | None:

@@ -80,6 +80,8 @@ class Lines:
     steps: int | None = None  # None where no whole step was seen
     step_time: float | None = None
     gpu_idle: float | None = None
+    waiting: float | None = None  # for peers, at the end of backward passes
+    autocast: bool = False  # was seen to be on
     card: str | None = None  # None for a job on the CPU
     peak_tflops: float | None = None  # dense 16-bit, at the top clock
     peak_bandwidth: float | None = None
@@ -126,6 +128,15 @@ class DeviceMemory:
 
 
 @dataclass(frozen=True, slots=True)
+class Allocations:
+    """What a line of the user's allocated in about one step."""
+
+    call: Call
+    count: int
+    bytes: int
+
+
+@dataclass(frozen=True, slots=True)
 class Memory:
     host: str
     time: float
@@ -135,3 +146,39 @@ class Memory:
     devices: tuple[DeviceMemory, ...] = ()
     excerpts: tuple[Excerpt, ...] = ()
     notes: tuple[str, ...] = ()
+    allocations: tuple[Allocations, ...] | None = None  # None where they were not counted
+    all_counted: bool = False  # so a line that has none allocates nothing
+
+
+@dataclass(frozen=True, slots=True)
+class Loader:
+    workers: int = 0
+    pinned: bool = False
+    persistent: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Collective:
+    name: str
+    number: int  # in its process group
+    sizes: tuple[tuple[int, ...], ...] = ()  # of its inputs
+    finished: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    """How the job has set torch up."""
+
+    host: str
+    time: float
+    pid: int
+    trains: bool = False  # an optimizer has stepped
+    debug_settings: tuple[str, ...] = ()
+    tf32: bool = False  # for matrix products
+    autocast: bool = False  # an object for it exists
+    cudnn_benchmark: bool = False
+    channels_last: bool | None = None  # None where no weight tells
+    compilations: int = 0  # of the function that has had the most
+    fused_optimizer: bool = False
+    loaders: tuple[Loader, ...] = ()
+    collectives: tuple[Collective, ...] = ()  # the last few, of a rank that has stopped stepping

@@ -14,7 +14,7 @@ from gputui.model.series import Logdirs, Scalars, ScalarUpdate, View
 from gputui.model.stacks import Dumps, Profile
 
 if TYPE_CHECKING:
-    from gputui.model.probe import Lines, Memory  # noqa: F401
+    from gputui.model.probe import Facts, Lines, Memory  # noqa: F401
 
 Answer = TypeVar("Answer")
 
@@ -187,6 +187,11 @@ class MeasureMemory(Request["Memory"], reach=Reach.NODE, deadline=80, recorded_a
     @property
     def window(self) -> float:
         return 4 * min(self.seconds, LONGEST_WINDOW)
+
+
+@dataclass(frozen=True)
+class ReadFacts(Request["Facts"], reach=Reach.NODE, deadline=80, recorded_as="facts"):
+    target: Target
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,7 @@ class Dumps:
 class Stack:
     calls: tuple[int, ...]  # places in the profile's `calls`
     count: int
+    span: tuple[int, ...] = ()  # when it was first and last seen, in percent of the window
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +74,20 @@ class ThreadSamples:
     cpu: float | None = None  # 100 is one core
     stacks: tuple[Stack, ...] = ()
     weight: int = 1  # each sample is counted this often, to make up for a lower rate than another process's
+
+
+@dataclass(frozen=True, slots=True)
+class Conditions:
+    """Of a process, over a profile's window. Rates are for a second."""
+
+    queued: float | None = None  # percent of the time for which the main thread could have run, and had no core
+    throttled: float | None = None  # percent of the periods in which its CPU quota ran out
+    wakeups: float | None = None  # of the main thread
+    read_rate: float | None = None  # bytes
+    write_rate: float | None = None
+    listens: bool = False  # on a TCP port
+    ram_limit: int | None = None
+    debug_variables: tuple[str, ...] = ()  # the names of those that are set
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +104,7 @@ class Profile:
     cores: int | None = None  # how many it may use
     idle_cores: float | None = None  # of those
     has_peers: bool = False  # it is known to be in a process group
+    conditions: Conditions | None = None
 
     def __post_init__(self) -> None:
         stacks = [stack for thread in self.threads for stack in thread.stacks]

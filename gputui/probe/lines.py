@@ -15,8 +15,8 @@ from gputui.probe.marks import NOTHING, Kind, Place, SourceLine, Stretch
 from gputui.probe.source_text import SourceText
 from gputui.probe.work import Limits, Work
 
-MOST_LINES, MOST_INSIDE, MOST_OPERATIONS = 200, 30, 8
-LEAST_SHARE = 0.005
+MOST_LINES, MOST_INSIDE, MOST_OPERATIONS = 200, 30, 40
+LEAST_SHARE, LEAST_OPERATION = 0.005, 0.05
 # Recording an event takes less than this, unless the GPU's queue is full. Then the job would have waited too.
 LONGEST_RECORDING = 50e-6
 SHORTEST_FOR_A_RATE = 20e-6  # in a step, and for every eight calls; of less, most is the gap between kernels
@@ -49,6 +49,7 @@ class Account:
     steps: int = 0
     seconds: float = 0
     unseen: float = 0
+    waiting: float = 0
     delay: float = 0
     layers: set[int] = field(default_factory=set)
 
@@ -72,6 +73,8 @@ class Account:
                 sums.gpu += timed.work[at]
                 sums.idle += timed.idle[at] * untraced
                 sums.unsure += timed.unsure[at]
+            if mark.kind == Kind.AFTER_NODES:
+                self.waiting += timed.work[at] + timed.idle[at] if timed else host
             if mark.backward:
                 sums.backward += timed.work[at] if timed else host
             if mark.kind in (Kind.BACKWARD_NODE, Kind.LAYER_CALL):
@@ -146,6 +149,8 @@ class Summary:
             steps=account.steps or None,
             step_time=step_time and float(f"{step_time:.4g}"),
             gpu_idle=self._of_gpu(self._all.idle),
+            waiting=self._of_gpu(account.waiting) if self._gpu else self._of_host(account.waiting),
+            autocast=any(stretch.get("autocast") for stretch in self._answer["stretches"]),
             card=str(self._gpu["name"]) if self._gpu else None,
             peak_tflops=self._limits.tflops,
             peak_bandwidth=self._limits.bandwidth,
@@ -171,6 +176,7 @@ class Summary:
     def _line_time(self, call: Call, everything: Parts, direct: Parts) -> LineTime:
         sums = _total(part for _, part in everything)
         operations = [self._operation(number, part) for number, part in direct if number != NOTHING and part.calls]
+        operations = [each for each in operations if max(each.gpu or 0, each.host) >= LEAST_OPERATION]
         operations.sort(key=lambda each: (-(each.gpu or 0) - (each.idle or 0), -each.host))
         backward = self._of_gpu(sums.backward) if self._gpu else self._of_host(sums.backward)
         return LineTime(

@@ -25,6 +25,7 @@ class Kind(IntEnum):
     PROBE_WORK = 4
     STEP = 5
     END = 6
+    AFTER_NODES = 7  # the end of a backward pass, where DDP waits for its peers
 
 
 class Mark(NamedTuple):

@@ -8,8 +8,9 @@ from typing import Any
 
 from gputui.host import ranks
 from gputui.model.frame import Frame
-from gputui.model.probe import Lines, Memory
+from gputui.model.probe import Facts, Lines, Memory
 from gputui.model.requests import Target
+from gputui.model.wire import values
 from gputui.probe import client, kernels, lines, marks, memory
 from gputui.probe.source_text import SourceText
 from gputui.system.errors import Failure
@@ -42,7 +43,17 @@ def measure_memory(host: str, target: Target, seconds: float, recent_frame: Call
         devices = memory.summarize(answer, text, recent_frame(), target.pid)
         excerpts = text.excerpts(line.memory.call for device in devices for line in device.lines)
         notes = tuple(memory.notes(answer, devices))
-    return Memory(host, round(time.time(), 3), target.pid, ranks.rank_of(target.pid), seconds, devices, excerpts, notes)
+        counted = memory.allocations(answer, text)
+        whole = counted is not None and bool(answer["allocations"]["whole"])
+    rank = ranks.rank_of(target.pid)
+    return Memory(host, round(time.time(), 3), target.pid, rank, seconds, devices, excerpts, notes, counted, whole)
+
+
+def read_facts(host: str, target: Target) -> Facts:
+    answer = client.ask(target, "facts", SHORTEST)
+    with _reading(target):
+        facts: Facts = values.load(Facts, {**answer, "host": host, "time": round(time.time(), 3), "pid": target.pid})
+    return facts
 
 
 def _within_limits(seconds: float) -> float:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from gputui.model.frame import Frame, GpuUse
-from gputui.model.probe import DeviceMemory, LineMemory, OwnLineMemory
+from gputui.model.probe import Allocations, DeviceMemory, LineMemory, OwnLineMemory
 from gputui.model.stacks import Call
 from gputui.probe import marks
 from gputui.probe.marks import Place, SourceLine
@@ -110,6 +110,19 @@ def _ranked(lines: Iterable[LineMemory]) -> tuple[LineMemory, ...]:
 
 def _order(line: LineMemory) -> tuple[int, int, str]:
     return -line.bytes, -(line.before_backward or 0), line.call.where
+
+
+def allocations(answer: dict[str, Any], text: SourceText) -> tuple[Allocations, ...] | None:
+    if not answer.get("allocations"):
+        return None
+    places = marks.read_places(answer)
+    counts: Counter[SourceLine] = Counter()
+    sizes: Counter[SourceLine] = Counter()
+    for place, count, size in answer["allocations"]["rows"]:
+        if own := places[place][0]:
+            counts[own] += int(count)
+            sizes[own] += int(size)
+    return tuple(Allocations(text.call(line, own=True), count, sizes[line]) for line, count in counts.most_common())
 
 
 def notes(answer: dict[str, Any], devices: tuple[DeviceMemory, ...]) -> Iterable[str]:

@@ -20,7 +20,7 @@ ELSEWHERE = Call("(library code)", "")
 class SourceText:
     def __init__(self, target: Target, lines: Iterable[SourceLine], cells: dict[str, Any]) -> None:
         """`cells` is the source of a notebook, which is in no file."""
-        self._folder = code.folder_of(target.pid)
+        self._code = code.Code(target.pid)
         paths = {path for path, _, _ in lines} - cells.keys()
         files = code.read_sources(target.pid, target.start_ticks or 0, paths, PATIENCE)
         for path, text in cells.items():
@@ -35,7 +35,7 @@ class SourceText:
         if line is None:
             return ELSEWHERE
         path, function, number = line
-        call = replace(code.call_at((function, path, number), self._folder, self._files.get(path)), own=own)
+        call = replace(self._code.call_at((function, path, number), self._files.get(path)), own=own)
         return replace(call, file=f"cell {call.file.removesuffix('.py')}") if path in self._cells else call
 
     def excerpts(self, calls: Iterable[Call]) -> tuple[Excerpt, ...]:

@@ -10,7 +10,7 @@ from gputui.model import requests
 from gputui.model.captures import Capture, Captures, CaptureSummary
 from gputui.model.cluster import Cluster
 from gputui.model.frame import Frame, Process
-from gputui.model.probe import Lines, Memory
+from gputui.model.probe import Facts, Lines, Memory
 from gputui.model.requests import GpuDetails, ProcessDetails, Reading
 from gputui.model.series import Logdirs, Scalars, ScalarUpdate
 from gputui.model.stacks import Dumps, Profile
@@ -112,6 +112,11 @@ def _measure_lines(request: requests.MeasureLines, _machine: Machine) -> Lines:
 @answer.register
 def _measure_memory(request: requests.MeasureMemory, machine: Machine) -> Memory:
     return measuring.measure_memory(request.host, request.target, request.seconds, machine.recent_frame)
+
+
+@answer.register
+def _read_facts(request: requests.ReadFacts, _machine: Machine) -> Facts:
+    return measuring.read_facts(request.host, request.target)
 
 
 @answer.register

@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache, singledispatch
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from gputui.diagnose.recorded import RecordingDiagnosis
 from gputui.model import requests
 from gputui.model.captures import CaptureSummary
 from gputui.model.findings import Finding
 from gputui.model.frame import Frame
-from gputui.model.probe import Lines, Memory
+from gputui.model.probe import Facts, Lines, Memory
 from gputui.model.requests import Answer, GpuDetails, Request
 from gputui.model.series import Logdirs, Scalars, ScalarUpdate
 from gputui.model.stacks import Dumps, Profile
@@ -22,6 +22,8 @@ from gputui.system.errors import Failure
 
 if TYPE_CHECKING:
     from gputui.scalars.store import Store
+
+Measured = TypeVar("Measured", Lines, Memory, Facts)
 
 MOST_TRIED = 200
 AROUND = 70.0  # seconds: a little over the time between stack samples
@@ -80,20 +82,26 @@ def _sample_stacks(request: requests.SampleStacks, replay: Replay) -> Profile:
     raise Failure("The recording has no profile of this process. Press d for its nearest stack.")
 
 
+def _of_process(answers: Iterator[Measured], target: requests.Target, what: str) -> Measured:
+    for found in answers:
+        if found.pid == target.pid:
+            return found
+    raise Failure(f"The recording has no {what} for this process. `gputui why --save` keeps that.")
+
+
 @answer.register
 def _measure_lines(request: requests.MeasureLines, replay: Replay) -> Lines:
-    for lines in replay.nearest(request):
-        if lines.pid == request.target.pid:
-            return lines
-    raise Failure("The recording has no time by line for this process. `gputui why --save` keeps it.")
+    return _of_process(replay.nearest(request), request.target, "time by line")
 
 
 @answer.register
 def _measure_memory(request: requests.MeasureMemory, replay: Replay) -> Memory:
-    for memory in replay.nearest(request):
-        if memory.pid == request.target.pid:
-            return memory
-    raise Failure("The recording has no memory by line for this process. `gputui why --save` keeps it.")
+    return _of_process(replay.nearest(request), request.target, "memory by line")
+
+
+@answer.register
+def _read_facts(request: requests.ReadFacts, replay: Replay) -> Facts:
+    return _of_process(replay.nearest(request), request.target, "settings")
 
 
 @answer.register

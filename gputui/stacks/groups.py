@@ -50,8 +50,16 @@ def _parting(calls: Sequence[Call], others: Sequence[Call]) -> int | None:
 
 
 def users_call(calls: Sequence[Call]) -> Call | None:
-    """The innermost of the user's own, or failing that the innermost."""
-    return next((call for call in calls if call.own), calls[0] if calls else None)
+    """The innermost of the job's own, or failing that the innermost."""
+    return next((call for call in since_fork(calls) if call.own), calls[0] if calls else None)
+
+
+def since_fork(calls: Sequence[Call]) -> Sequence[Call]:
+    """A forked worker's stack goes on into the calls that its parent was in."""
+    for at, call in enumerate(calls):
+        if call.file == "multiprocessing/popen_fork.py" and at and calls[at - 1].function.endswith("_bootstrap"):
+            return calls[:at]
+    return calls
 
 
 def spans(numbers: Iterable[int]) -> str:

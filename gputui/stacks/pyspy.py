@@ -43,6 +43,7 @@ class RawThread(NamedTuple):
     gil: bool = False
     locals: tuple[tuple[tuple[str, str], ...], ...] = ()  # for each place
     handle: int | None = None  # its pthread_t
+    span: tuple[int, ...] = ()  # when a sampled stack was first and last seen, in percent of the window
 
 
 class Samples(NamedTuple):
@@ -209,8 +210,12 @@ def parse_samples(text: str) -> Counter[RawThread]:
         places = [_place(frame["name"], frame["file"], frame["line"]) for frame in document["shared"]["frames"]]
         for profile in document["profiles"]:
             thread = _parse_thread(profile["name"])
-            for stack, count in Counter(map(tuple, profile["samples"])).items():
-                counts[thread._replace(places=tuple(places[at] for at in reversed(stack)))] += count
+            moments: dict[tuple[int, ...], list[int]] = {}
+            for number, stack in enumerate(profile["samples"]):
+                moments.setdefault(tuple(stack), []).append(100 * number // len(profile["samples"]))
+            for stack, seen in moments.items():
+                called = tuple(places[at] for at in reversed(stack))
+                counts[thread._replace(places=called, span=(seen[0], seen[-1]))] += len(seen)
     return counts
 
 

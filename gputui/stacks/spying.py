@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from gputui.host import code, procfs, targets
+from gputui.host.conditions import ConditionWatch
 from gputui.host.cores import Cores
 from gputui.host.ranks import Member, ProcessTree, has_peers, rank_of
 from gputui.model.requests import Target
@@ -90,7 +91,7 @@ def _threads(target: Target, native: bool, with_locals: bool) -> tuple[Thread, .
         raw = _identified(pid, pyspy.dump(pid, native, with_locals))
     raw = [thread for thread in raw if not _is_ours(thread) and (thread.places or _is_main(pid, thread))]
     targets.verify(target)
-    calls = code.describe(pid, target.start_ticks or 0, (place for thread in raw for place in thread.places))
+    calls = _describe(target, Counter(raw))
     return tuple(
         Thread(
             _name(pid, thread),
@@ -100,6 +101,12 @@ def _threads(target: Target, native: bool, with_locals: bool) -> tuple[Thread, .
         )
         for thread in sorted(raw, key=lambda thread: (not _is_main(pid, thread), thread.id or 0))
     )
+
+
+def _describe(target: Target, counts: Counter[RawThread]) -> dict[code.Place, Call]:
+    main = next((thread.places for thread, _ in counts.most_common() if _is_main(target.pid, thread)), ())
+    places = (place for thread in counts for place in thread.places)
+    return code.describe(target.pid, target.start_ticks or 0, places, main)
 
 
 def _identified(pid: int, threads: list[RawThread]) -> list[RawThread]:
@@ -123,12 +130,12 @@ def sample(host: str, target: Target, seconds: float, workers: int) -> Profile:
     targets.verify(target)
     first, *others = _choose(target, workers)
     with pyspy.slots.take(len(others) + 2) as granted:
-        cores = Cores(first.pid)
+        cores, watch = Cores(first.pid), ConditionWatch(first.pid)
         runs = [partial(_window, first, seconds, RATE)]
         runs += [partial(_window, other, seconds, SIDE_RATE) for other in others[: max(granted - 2, 0)]]
         gil = background.try_start(partial(pyspy.gil_share, first.pid, seconds, SIDE_RATE)) if granted > 1 else None
         main, *results = background.gather(runs, seconds + WINDOW_MARGIN, len(runs))
-        idle_cores = cores.idle()
+        idle_cores, conditions = cores.idle(), watch.finish()
         if isinstance(main, Failure):
             raise main
         gil_share = _gil_share(gil, main)
@@ -155,6 +162,7 @@ def sample(host: str, target: Target, seconds: float, workers: int) -> Profile:
         cores=cores.count,
         idle_cores=idle_cores,
         has_peers=has_peers(first.pid),
+        conditions=conditions,
     )
 
 
@@ -219,15 +227,14 @@ def _samples(pid: int, seconds: float, rate: int) -> pyspy.Samples:
 
 def _by_thread(window: Window, weight: int, calls: dict[Call, int], worker: bool) -> list[ThreadSamples]:
     pid, counts = window.target.pid, window.samples.counts
-    seen = (place for thread in counts for place in thread.places)
-    described = code.describe(pid, window.target.start_ticks or 0, seen)
+    described = _describe(window.target, counts)
     stacks: dict[tuple[str, bool, int | None], list[Stack]] = {}
     for thread, count in counts.items():
         if thread.places and not _is_ours(thread):
             main = _is_main(pid, thread)
             places = tuple(calls.setdefault(described[place], len(calls)) for place in thread.places)
             key = (_name(pid, thread), main, pid if main else thread.id)
-            stacks.setdefault(key, []).append(Stack(places, count * weight))
+            stacks.setdefault(key, []).append(Stack(places, count * weight, thread.span))
     return [
         ThreadSamples(pid, name, main, worker, window.cpu.get(thread_id or -1), tuple(found), weight)
         for (name, main, thread_id), found in stacks.items()

@@ -3,7 +3,8 @@ import time
 
 import pytest
 
-from gputui.host.cores import Cores, quotas
+from gputui.host.cgroups import cpu_quotas
+from gputui.host.cores import Cores
 
 
 @pytest.mark.parametrize(
@@ -20,7 +21,7 @@ def test_quotas_of_both_versions(tmp_path, listing, files, cores):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert sorted({quota.cores for quota in quotas(listing, str(tmp_path))}) == cores
+    assert sorted({quota.cores for quota in cpu_quotas(listing, str(tmp_path))}) == cores
 
 
 def test_a_core_that_a_neighbour_fills_is_not_idle(spawn):

@@ -48,6 +48,8 @@ LINES = Lines(
     24,
     0.083,
     6.5,
+    0,
+    False,
     "NVIDIA H100 80GB HBM3",
     1071,
     3352,

@@ -14,7 +14,7 @@ def test_any_names_survive(places, name):
     frames = [{"name": function, "file": path, "line": line} for function, path, line in places]
     profile = {"name": f'Thread 7 "{name}"', "samples": [list(range(len(places)))] * 3}
     text = f"py-spy> Sampling\n{json.dumps({'shared': {'frames': frames}, 'profiles': [profile]})}\npy-spy> Wrote"
-    assert pyspy.parse_samples(text) == {pyspy.RawThread(7, name, tuple(places[::-1])): 3}
+    assert pyspy.parse_samples(text) == {pyspy.RawThread(7, name, tuple(places[::-1]), span=(0, 66)): 3}
 
 
 @given(st.text() | st.sampled_from(["[1]", "[{}]", '{"shared":1}', "null"]))

@@ -95,6 +95,7 @@ class Capture:
             "marks": encode(timeline.marks),
             "stack": timeline.stack,
             "ended": timeline.ended,
+            "autocast": timeline.autocast,
             "backward_is_whole": timeline.backward_is_whole,
         }
         if self.events is not None:

@@ -7,16 +7,19 @@ from time import monotonic
 from types import FrameType
 from typing import Any, Iterable
 
-from . import get_ident, guard, lines, places
+from . import get_ident, guard, lines
 from .allocator import is_capturing
+from .facts import instances
 from .guard import Refusal
-from .places import MODEL, OWN, Place, Places
+from .places import FILES, MODEL, OWN, Place, Places
 from .session import Session
 from .tasks import NOT_NOW, TASKS, Task
 from .tracing import BACKWARD, Listener, new_tracer
 
 SNAPSHOTS = 9
 MOST_OVERHEAD = 0.1
+MOST_ACTIONS = 24_000  # three for each tensor
+COUNT_FOR = 0.1  # seconds, in a job with no steps
 OWN_ALLOCATOR = "The job has an allocator of its own and several threads, so asking torch could hang it."
 
 
@@ -33,10 +36,24 @@ class History:
             raise Refusal("Memory by line needs torch 2.2 or newer.")
         if torch._C._cuda_isHistoryEnabled():
             return
+        self._switch_on(enabled="all", context="alloc", max_entries=MOST_ACTIONS)
+
+    def keep_only_state(self) -> None:
+        """The list of actions would make every snapshot slow."""
+        if self._ours:
+            self.stop()
+            self._switch_on(enabled="state", context="state")
+
+    def _switch_on(self, **options: Any) -> None:
+        torch = self._torch
         self._ours = True
-        torch.cuda.memory._record_memory_history(enabled="state", context="state", stacks="python")
+        torch.cuda.memory._record_memory_history(stacks="python", **options)
         names = ("_cuda_record_memory_history", "_cuda_record_memory_history_legacy")
         self._undo = [guard.call_before(torch._C, name, self._hand_over) for name in names]
+
+    @property
+    def is_ours(self) -> bool:
+        return self._ours
 
     def _hand_over(self) -> None:
         """The job has switched it on or off itself."""
@@ -89,12 +106,27 @@ class Snapshots(Listener):
                     held[key] = held.get(key, 0) + block["size"]
         return {"time": start, "took": monotonic() - start, "held": [[*key, size] for key, size in held.items()]}
 
+    def count_allocations(self) -> Any:
+        """By line. Nearly every operation on the GPU allocates its result, so this shows which lines run any."""
+        if is_capturing(self._session.torch):
+            return NOT_NOW
+        if not self._session.allocator.is_safe():
+            raise Refusal(OWN_ALLOCATOR)
+        traces = self._session.torch.cuda.memory._snapshot()["device_traces"]
+        sums: dict[int, list[int]] = {}
+        for action in (action for trace in traces for action in trace if action["action"] == "alloc"):
+            place = self.places.number(self._place_of(action.get("frames", ())))
+            row = sums.setdefault(place, [place, 0, 0])
+            row[1] += 1
+            row[2] += action["size"]
+        return {"rows": list(sums.values()), "whole": all(len(trace) < MOST_ACTIONS for trace in traces)}
+
     def _place_of(self, frames: Iterable[dict[str, Any]]) -> Place:
         model = None
         for frame in frames:
             path = frame["filename"]
             if path not in self._files:
-                self._files[path] = places.kind_of(path) if path.endswith((".py", ">")) else places.OTHER
+                self._files[path] = FILES.kind_of(path)
             if self._files[path] == OWN:
                 return (path, frame["name"], frame["line"]), model
             if self._files[path] == MODEL and model is None:
@@ -125,11 +157,7 @@ class Snapshots(Listener):
 
 def bytes_by_kind(torch: Any, optimizers: list[Any]) -> dict[str, dict[str, int]]:
     """By device. Tensors that share their storage count once."""
-    classes = [torch.nn.Parameter]
-    for found in classes:
-        classes += found.__subclasses__()
-    # Not gc.get_objects(): holding a tuple that another thread is still building makes that thread fail.
-    parameters = [found for found in gc.get_referrers(*classes) if type(found) in classes]
+    parameters = instances([torch.nn.Parameter])
     parameters += [found for each in optimizers for group in each.param_groups for found in group["params"]]
     states = [state for each in optimizers for state in list(each.state.values()) if isinstance(state, dict)]
     sizes: dict[str, dict[str, int]] = {}
@@ -169,13 +197,21 @@ def measure(session: Session) -> dict[str, Any]:
         if not session.allocator.is_safe():
             raise Refusal(OWN_ALLOCATOR)
         history.start()
-        if session.whole_steps:
-            snapshots.watch_backward()
+
+    def count() -> Any:
+        allocations = snapshots.count_allocations() if history.is_ours else None
+        if allocations is not NOT_NOW:
+            history.keep_only_state()
+            if session.whole_steps:
+                snapshots.watch_backward()
+        return allocations
 
     taken: list[dict[str, Any]] = []
     try:
         session.between_steps(start)
         end = monotonic() + session.seconds
+        session.rest(0 if session.whole_steps else COUNT_FOR)
+        allocations = session.between_steps(count)
         while True:
             pause = taken[-1]["took"] / MOST_OVERHEAD if taken else 0
             session.rest(min(max(session.seconds / SNAPSHOTS, pause), end - monotonic()))
@@ -190,6 +226,7 @@ def measure(session: Session) -> dict[str, Any]:
     return {
         **snapshots.places.describe(),
         "devices": devices,
+        "allocations": allocations,
         "snapshots": [*taken, last],
         "before_backward": snapshots.before_backward,
         "whole_steps": session.whole_steps,

@@ -3,45 +3,55 @@
 from __future__ import annotations
 
 import linecache
+import os
 import re
 import sys
+from types import FrameType
 from typing import Any, Optional, Tuple
 
 from . import guard
+from .ownership import Ownership
 
 # What a file is to us. A model is a library's own modelling code, and a layer is one of torch.nn's.
 OTHER, OWN, MODEL, LAYER = range(4)
 
-LIBRARY_ROOT = re.compile(r".*/(?:site-packages|dist-packages|lib(?:64)?/python[\d.t]+|torchinductor_[^/]*)/")
-TYPED_IN = ("<stdin>", "<ipython-input", "<python-input", "<console>")
 MODEL_FILE = re.compile(
     r"(?:^|/)(?:models?|modeling|layers|backbones|networks|nets|loss|losses)(?:/|\.py$)|/modeling_(?!utils|outputs)"
     r"|^torch_geometric/nn/|^transformers/(?:integrations/\w*attention|activations|cache_utils)|^peft/tuners/"
 )
-GENERATED = re.compile(r"/[a-z0-9]{2}/c[a-z0-9]{51}\.py$")  # Inductor's, wherever its cache is
 LONGEST_CELL = 2000
 
 Line = Tuple[str, str, int]  # path, function, number
 Place = Tuple[Optional[Line], Optional[Line]]  # the user's line, and the line of a library's model below it
 
 
-def kind_of(path: str) -> int:
-    if path == "<string>":  # also what exec() makes, as for dataclasses and Triton's launchers
-        return OWN if sys.argv[:1] == ["-c"] else OTHER
-    if path.startswith("<"):
-        return OWN if path.startswith(TYPED_IN) else OTHER
-    if path.startswith((guard.FOLDER, guard.STANDARD_LIBRARY)) and not LIBRARY_ROOT.match(path):
-        return OTHER
-    if path.startswith(guard.FOLDER) or GENERATED.search(path):
-        return OTHER
-    if path.startswith(guard.torch_folder()):
-        inside = path[len(guard.torch_folder()) :]
-        is_layer = inside.startswith("nn/modules/") and not inside.endswith(("/module.py", "/container.py"))
-        return LAYER if is_layer else OTHER
-    root = LIBRARY_ROOT.match(path)
-    if root is None:
-        return OWN
-    return MODEL if MODEL_FILE.search(path[root.end() :]) else OTHER
+class Files:
+    """What each file is to us."""
+
+    def __init__(self) -> None:
+        self._ownership = Ownership((), os.path.exists)
+
+    def meet(self, frame: FrameType | None) -> None:
+        """Tells the job's own code by a stack of its main thread."""
+        stack = []
+        while frame is not None:
+            stack.append(frame.f_code.co_filename)
+            frame = frame.f_back
+        self._ownership = Ownership(stack[::-1], os.path.exists)
+
+    def kind_of(self, path: str) -> int:
+        if path.startswith(guard.STANDARD_LIBRARY) and "-packages/" not in path:
+            return OTHER
+        if path.startswith(guard.torch_folder()):
+            inside = path[len(guard.torch_folder()) :]
+            is_layer = inside.startswith("nn/modules/") and not inside.endswith(("/module.py", "/container.py"))
+            return LAYER if is_layer else OTHER
+        if self._ownership.is_own(path):
+            return OWN
+        return MODEL if MODEL_FILE.search(self._ownership.in_library(path) or "") else OTHER
+
+
+FILES = Files()
 
 
 class Places:

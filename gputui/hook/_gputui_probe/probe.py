@@ -11,7 +11,7 @@ import warnings
 from time import monotonic, time
 from typing import Any
 
-from . import guard, kernels, lines, memory, start_new_thread
+from . import facts, guard, kernels, lines, memory, start_new_thread
 from .allocator import Allocator
 from .channel import Channel, Connection
 from .guard import Refusal
@@ -26,7 +26,7 @@ TICKS_BETWEEN_READINGS_OF_VARIABLES = 8
 LISTEN_FOR = 0.05
 OLDEST_TORCH = (2, 1)
 SHORTEST, LONGEST = 0.1, 60.0
-REQUESTS = {"lines": lines.measure, "kernels": kernels.measure, "memory": memory.measure}
+REQUESTS = {"lines": lines.measure, "kernels": kernels.measure, "memory": memory.measure, "facts": facts.measure}
 
 
 class Probe:
@@ -135,14 +135,21 @@ class Probe:
         if self._steps is not None:
             self._steps.take_note()
             fields["steps"] = [self._steps.count, self._steps.step_time(), time() - self._steps.since_last()]
-        if self._allocator is not None and self._torch.cuda._initialized:
+        if self._allocator is not None and (self._torch.cuda._initialized or self._lacks_its_rank()):
             if self._figures is None or self._figures.done:
-                self._figures = TASKS.submit(Task(self._report_memory))
+                self._figures = TASKS.submit(Task(self._report_figures))
             TASKS.ask_main_thread()
         REPORT.write(**fields)
 
-    def _report_memory(self) -> None:
+    def _lacks_its_rank(self) -> bool:
+        world = getattr(sys.modules.get("torch.distributed.distributed_c10d"), "_pg_map", None)
+        return REPORT.rank is None and bool(world)
+
+    def _report_figures(self) -> None:
         assert self._allocator is not None
+        if self._lacks_its_rank():
+            REPORT.rank = facts.rank()
+            REPORT.read_variables()
         REPORT.write(**self._allocator.figures())
 
     def _find_other_threads(self) -> None:

@@ -13,7 +13,7 @@ NAME = "gputui-torch"
 SIZE = 4096
 LONGEST_VALUE = 512
 
-# Never the whole environment: only what says which rank, job and capture session this is.
+# Never the whole environment: only what says which rank, job and capture session this is, and what slows it.
 VARIABLES = (
     *("RANK", "LOCAL_RANK", "NODE_RANK", "GROUP_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "NNODES", "NUM_NODES"),
     *("SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_PROCID", "SLURM_LOCALID", "SLURM_NTASKS"),
@@ -25,6 +25,8 @@ VARIABLES = (
     *("JSM_NAMESPACE_RANK", "JSM_NAMESPACE_LOCAL_RANK", "JSM_NAMESPACE_SIZE"),
     *("FLUX_TASK_RANK", "FLUX_TASK_LOCAL_ID", "FLUX_JOB_SIZE"),
     *("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "NSYS_PROFILING_SESSION_ID"),
+    *("CUDA_LAUNCH_BLOCKING", "PYTORCH_NO_CUDA_MEMORY_CACHING", "TORCH_DISTRIBUTED_DEBUG"),
+    *("JAX_DEBUG_NANS", "JAX_DISABLE_JIT"),
 )
 
 
@@ -33,6 +35,7 @@ class Report:
         self._file: Descriptor | None = None
         self._variables: dict[str, str] = {}
         self._fields: dict[str, Any] = {}
+        self.rank: int | None = None  # torch's own, for a job whose launcher sets no variable
         os.register_at_fork(after_in_child=self._after_fork)
 
     def open(self) -> None:
@@ -45,6 +48,8 @@ class Report:
         """Some launchers set them only after the process has started."""
         values = {name: os.environ.get(name) for name in VARIABLES}
         self._variables = {name: value[:LONGEST_VALUE] for name, value in values.items() if value is not None}
+        if self.rank is not None:
+            self._variables.setdefault("RANK", str(self.rank))
 
     def write(self, **fields: Any) -> None:
         if self._file is None or not self._file.is_ours():

@@ -11,6 +11,7 @@ from . import allocate_lock, get_ident
 from .allocator import Allocator
 from .guard import Refusal
 from .interpreter import MONITORING
+from .places import FILES
 from .steps import Steps
 from .tasks import ANYWHERE, BETWEEN_STEPS, IN_A_MODULE, TASKS, Task
 
@@ -37,6 +38,7 @@ class Session:
         """`keep_up` does the probe's routine work, and raises if gputui has gone."""
         self.torch = sys.modules["torch"]
         self.steps, self.allocator, self.seconds, self.keep_up = steps, allocator, seconds, keep_up
+        FILES.meet(sys._current_frames().get(threading.main_thread().ident or 0))
         self.step_time = steps.step_time() if steps.are_steady() else None
         self.whole_steps = self.step_time is not None and self.step_time <= max(LONGEST_STEP, seconds)
         self.thread = steps.thread if steps.are_steady() else self._working_thread()

@@ -18,7 +18,7 @@ from .tasks import NOT_NOW
 from .tracing import BACKWARD, Listener, new_tracer
 
 # What begins at a mark.
-LINE, REST_OF_LINE, BACKWARD_NODE, LAYER_CALL, PROBE_WORK, STEP, END = range(7)
+LINE, REST_OF_LINE, BACKWARD_NODE, LAYER_CALL, PROBE_WORK, STEP, END, AFTER_NODES = range(8)
 NOTHING = -1
 LEFT = 6  # in a mark
 NOWHERE: Place = (None, None)
@@ -58,7 +58,7 @@ class Timeline(Listener):
         self.stream: int | None = None
         self.pooled_streams: set[int | None] = set()
         self.last_events: dict[int, int] = {}  # by stream
-        self.backward_is_whole = False
+        self.backward_is_whole = self.autocast = False
         self._thread = 0
         self._place = self._node_place = NOWHERE
         self._event = self._node_operation = NOTHING
@@ -111,6 +111,7 @@ class Timeline(Listener):
         entered = perf_counter()
         if not self._is_ours():
             return False
+        self.autocast = self.autocast or self._torch.is_autocast_enabled()
         line = (code.co_filename, code.co_name, number)
         self._mark(LINE, (line, None) if kind == OWN else (self._place[0], line), entered)
         return self._quick > QUICK_BEFORE_MUTING
@@ -276,7 +277,7 @@ class Timeline(Listener):
     def _after_nodes(self, caller: Place) -> None:
         try:
             if not self.ended:
-                self._mark(REST_OF_LINE, caller, perf_counter())
+                self._mark(AFTER_NODES, caller, perf_counter())
         except Exception as error:
             self.fail(guard.swallow(error))
 

@@ -8,10 +8,10 @@ from time import perf_counter
 from types import CodeType, FrameType
 from typing import Any
 
-from . import guard, interpreter, places
+from . import guard, interpreter
 from .guard import Refusal
 from .interpreter import MONITORING, TRACE_CALL, TRACE_LINE, TRACE_RETURN
-from .places import LAYER, MODEL, OTHER, OWN
+from .places import FILES, LAYER, MODEL, OTHER, OWN
 
 BACKWARD = LAYER + 1  # torch.autograd's backward() and grad()
 TRIALS = 3
@@ -56,7 +56,7 @@ class Tracer:
     def kind_of(self, code: CodeType) -> int:
         kind = self._files.get(code.co_filename)
         if kind is None:
-            kind = places.kind_of(code.co_filename)
+            kind = FILES.kind_of(code.co_filename)
             if code.co_filename == self.backward_codes[0].co_filename:
                 kind = BACKWARD
             if kind not in self.listener.kinds:
@@ -172,7 +172,7 @@ class MonitoringTracer(Tracer):
 
 
 def _is_never_watched(code: CodeType, backward_codes: tuple[CodeType, ...]) -> bool:
-    kind = places.kind_of(code.co_filename)
+    kind = FILES.kind_of(code.co_filename)
     return code not in backward_codes and (kind == OTHER or (kind == LAYER and code.co_name != "forward"))
 
 

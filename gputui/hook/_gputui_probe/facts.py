@@ -1,0 +1,122 @@
+"""The request `facts`: the settings that decide how fast the job can be. It calls none of the job's own code."""
+
+from __future__ import annotations
+
+import gc
+import pickle
+import sys
+from typing import Any, Iterator
+
+from .session import Session
+
+MOST_LOADERS, MOST_COLLECTIVES, MOST_SIZES = 8, 4, 4
+
+
+def instances(classes: list[type]) -> list[Any]:
+    """Of these classes and their subclasses."""
+    classes = list(classes)
+    for found in classes:
+        classes += type.__subclasses__(found)
+    known = set(map(id, classes))
+    # Not gc.get_objects(): holding a tuple that another thread is still building makes that thread fail.
+    return [found for found in gc.get_referrers(*classes) if id(type(found)) in known]
+
+
+def rank() -> int | None:
+    """`torch.multiprocessing.spawn` passes it as an argument, so no variable has it."""
+    groups = sys.modules.get("torch.distributed.distributed_c10d")
+    if groups is None or not hasattr(groups, "is_initialized") or not groups.is_initialized():
+        return None
+    return int(groups.get_rank())
+
+
+def _debug_settings(torch: Any) -> Iterator[str]:
+    if torch.is_anomaly_enabled():
+        yield "anomaly detection"
+    if torch._C._autograd._profiler_enabled():
+        yield "torch's profiler"
+    if not torch._C._get_cudnn_enabled():
+        yield "cuDNN switched off"
+    if sys.gettrace() is not None or sys.getprofile() is not None:
+        yield "a Python tracer"
+
+
+def _allows_tf32(torch: Any) -> bool:
+    """From torch 2.9, the older way to ask raises once the newer way to set it has been used."""
+    if hasattr(torch._C, "_get_fp32_precision_getter"):
+        return bool(torch._C._get_fp32_precision_getter("cuda", "matmul") == "tf32")
+    return bool(torch._C._get_cublas_allow_tf32())
+
+
+def _channels_last(torch: Any, convolutions: list[Any]) -> bool | None:
+    """A kernel of one pixel, or of one channel, is the same in either layout."""
+    weights = [vars(layer).get("_parameters", {}).get("weight") for layer in convolutions]
+    with torch._C.DisableTorchFunction():
+        telling = [
+            weight
+            for weight in weights
+            if type(weight) is torch.nn.Parameter and weight.is_cuda and weight.dim() >= 4 and min(weight.shape) > 1
+        ]
+        return any(weight.stride(1) == 1 for weight in telling) if telling else None
+
+
+def _loader(loader: Any) -> dict[str, Any]:
+    own = vars(loader)
+    return {
+        "workers": int(own.get("num_workers", 0)),
+        "pinned": bool(own.get("pin_memory")),
+        "persistent": bool(own.get("persistent_workers")),
+    }
+
+
+def _collectives(torch: Any) -> list[dict[str, Any]]:
+    """The last ones in torch's flight recorder, which NCCL and Gloo keep apart."""
+    entries = []
+    for name in ("_dump_nccl_trace", "_dump_fr_trace"):
+        dump = getattr(torch._C._distributed_c10d, name, None)
+        if dump is not None:
+            entries += pickle.loads(dump(includeStackTraces=False)).get("entries", [])[-MOST_COLLECTIVES:]
+    entries.sort(key=lambda entry: entry["time_created_ns"])
+    return [
+        {
+            "name": entry["profiling_name"],
+            "number": entry["collective_seq_id"],
+            "sizes": entry["input_sizes"][:MOST_SIZES],
+            "finished": bool(entry["retired"]) or entry["state"] == "completed",
+        }
+        for entry in entries[-MOST_COLLECTIVES:]
+    ]
+
+
+def _read(session: Session) -> dict[str, Any]:
+    torch = session.torch
+    loader, convolution = torch.utils.data.DataLoader, torch.nn.modules.conv._ConvNd
+    found = instances([loader, convolution, torch.autocast])
+
+    def of(kind: type) -> list[Any]:
+        return [each for each in found if issubclass(type(each), kind)]
+
+    # How often each function has been compiled.
+    compiled = getattr(sys.modules.get("torch._dynamo.convert_frame"), "FRAME_COMPILE_COUNTER", {})
+    facts = {
+        "trains": session.steps.trains,
+        "debug_settings": list(_debug_settings(torch)),
+        "tf32": _allows_tf32(torch),
+        "autocast": any(vars(each).get("_enabled") for each in of(torch.autocast)),
+        "cudnn_benchmark": torch._C._get_cudnn_benchmark(),
+        "channels_last": _channels_last(torch, of(convolution)),
+        "compilations": max(compiled.values(), default=0),
+        "fused_optimizer": any(each.defaults.get("fused") for each in list(session.steps.optimizers.values())),
+        "loaders": list(map(_loader, of(loader)[:MOST_LOADERS])),
+    }
+    if rank() is not None and not session.steps.are_steady():
+        try:
+            facts["collectives"] = _collectives(torch)
+        except (TypeError, KeyError):  # before torch 2.4 the recorder has another form
+            return facts
+    return facts
+
+
+def measure(session: Session) -> dict[str, Any]:
+    facts: dict[str, Any] = session.anywhere(lambda: _read(session))
+    return facts

@@ -1,0 +1,54 @@
+"""The limits that a process's control groups set, in either version."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from gputui.host import procfs
+
+ROOT = "/sys/fs/cgroup"
+NO_LIMIT = 2**60  # the first version writes a huge number for none
+
+
+class Quota(NamedTuple):
+    cores: float
+    folder: str
+
+    def used_seconds(self) -> float | None:
+        if found := re.match(rb"usage_usec (\d+)", procfs.read(f"{self.folder}/cpu.stat") or b""):
+            return int(found[1]) / 1e6
+        nanoseconds = (procfs.read(f"{self.folder}/cpuacct.usage") or b"").strip()
+        return int(nanoseconds) / 1e9 if nanoseconds.isdigit() else None
+
+
+def listing(pid: int) -> bytes:
+    return procfs.read(f"/proc/{pid}/cgroup") or b""
+
+
+def folders(listed: bytes, controller: str, root: str = ROOT) -> Iterator[tuple[str, int]]:
+    """Of the groups in a /proc/PID/cgroup and of those above them, each with its version."""
+    for controllers, path in re.findall(r"(?m)^\d+:([^:\n]*):(/[^\0\n]*)", os.fsdecode(listed)):
+        if controllers and controller not in controllers.split(","):
+            continue
+        mount, version = (f"{root}/{controller}", 1) if controllers else (root, 2)
+        for group in (path, *PurePosixPath(path).parents):
+            yield f"{mount}{group}", version
+
+
+def cpu_quotas(listed: bytes, root: str = ROOT) -> Iterator[Quota]:
+    for folder, version in folders(listed, "cpu", root):
+        files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if version == 1 else ("cpu.max",)
+        words = b" ".join(procfs.read(f"{folder}/{name}") or b"" for name in files).split()
+        if len(words) == 2 and all(word.isdigit() and int(word) for word in words):
+            yield Quota(int(words[0]) / int(words[1]), folder)
+
+
+def memory_limit(listed: bytes, root: str = ROOT) -> int | None:
+    limits = []
+    for folder, version in folders(listed, "memory", root):
+        text = (procfs.read(f"{folder}/{'memory.limit_in_bytes' if version == 1 else 'memory.max'}") or b"").strip()
+        if text.isdigit() and int(text) < NO_LIMIT:
+            limits.append(int(text))
+    return min(limits, default=None)
