@@ -28,7 +28,7 @@ from gputui.sources.local import LocalSource
 from gputui.views.details import GROUPS
 
 GPUTUI = [sys.executable, "-m", "gputui"]
-JOB = Path(__file__).resolve().parent / "jobs/train.py"
+JOB = Path(__file__).resolve().parent / "demo_job.py"
 WELL_FED, STARVED = 32, 75  # seconds: the demo opens soon after the first, and leaves a minute to try the keys
 
 

@@ -1,7 +1,8 @@
-"""Runs example jobs on this machine's GPU, one at a time, and checks what `gputui why` says of each.
+"""Runs jobs with known faults on this machine's GPU, and checks `gputui why` against each and against its mended twin.
 
-Usage: python scripts/try_examples.py EVIDENCE_FOLDER [JOB.py[:ARGUMENT]]...
-A job's docstring says which finding to expect, and a comment marks the line at fault.
+Usage: python -m scripts.try_examples EVIDENCE_FOLDER [JOB]...
+A JOB is a script whose docstring says what to expect and whose comments mark the fault, as in scripts/jobs. Or it is a
+folder with a `main.py`, and an `expected.json` that has `id` and `lines`. Either takes its turns by `jobs/turns.py`.
 """
 
 import json
@@ -10,64 +11,131 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from gputui.system import background
+from gputui.probe.launch import with_hook
 
 JOBS = Path(__file__).resolve().with_name("jobs")
-# Importing torch takes as long as a diagnosis, so the next job does it meanwhile.
-STARTER = "import runpy, sys, torch._dynamo; input(); del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
+AT_ONCE = 5  # jobs warm up together, while the next ones import
+WARM_UP, SETTLE, WATCH, TIME_THE_TWIN = 60, 1.2, 3, 1.1
 
 
-def expected(script: Path) -> tuple[str, list[int]]:
-    lines = script.read_text().splitlines()
-    faults = [number for number, line in enumerate(lines, 1) if line.endswith("# the fault")]
-    return re.search(r"Expect:\s+([\w-]+)", "\n".join(lines))[1], faults
+class Expected(NamedTuple):
+    ids: list[str]
+    lines: list[str]  # as file:line, or a library's file
 
 
-def prepare(job: str) -> subprocess.Popen:
-    script, *arguments = job.split(":")
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "start_new_session": True}
-    command = [sys.executable, "-c", STARTER, str(JOBS / script), *arguments]
-    return subprocess.Popen(
-        command, cwd="/tmp", env=os.environ | {"PYTHONPATH": f"{JOBS}:{os.environ.get('PYTHONPATH', '')}"}, **pipes
-    )
+def expected(job: Path) -> Expected:
+    if job.is_dir():
+        wanted = json.loads((job / "expected.json").read_text())
+        return Expected([wanted["id"]], wanted["lines"])
+    text = job.read_text()
+    faults = [f"{job.name}:{at}" for at, line in enumerate(text.splitlines(), 1) if line.endswith("# the fault")]
+    return Expected(re.search(r"Expect:\s+([\w, -]+)", text)[1].split(", "), faults)
 
 
-def try_one(job: str, process: subprocess.Popen, folder: str) -> bool:
-    print(file=process.stdin, flush=True)
-    if not background.start(lambda: any("ready" in line for line in process.stdout)).result(180):
-        print(f"BROKE {job}")
+def is_right(wanted: Expected, ids: list[str], where: str) -> bool:
+    file, _, line = where.rpartition("/")[2].partition(":")
+    places = {place.rpartition("/")[2] for place in wanted.lines}
+    return ids[: len(wanted.ids)] == wanted.ids and (not places or bool({file, f"{file}:{line}"} & places))
+
+
+class Run:
+    def __init__(self, job: Path, mended: bool) -> None:
+        self._turns = Path(tempfile.mkdtemp())
+        script = job / "main.py" if job.is_dir() else job
+        variables = {"TURNS": str(self._turns), "MENDED": str(int(mended))}
+        variables["PYTHONPATH"] = os.pathsep.join((str(JOBS), os.environ.get("PYTHONPATH", "")))
+        with open(self._turns / "output", "w") as output:
+            options = {"cwd": script.parent, "stdout": output, "stderr": output, "start_new_session": True}
+            self.process = subprocess.Popen(
+                [sys.executable, script.name], env=with_hook(os.environ | variables), **options
+            )
+
+    @property
+    def output(self) -> str:
+        return (self._turns / "output").read_text(errors="replace")
+
+    def give_turn(self, name: str) -> None:
+        (self._turns / name).touch()
+
+    def is_ready(self, deadline: float) -> bool:
+        while "ready\n" not in self.output and self.process.poll() is None and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return "ready\n" in self.output
+
+    def speed(self, start: float, end: float) -> float | None:
+        """Ranks report in turn, so it is the first and the last report that count."""
+        reports = [(float(at), float(done)) for at, done in re.findall(r"progress (\S+) ([\d.]+)", self.output)]
+        within = [report for report in reports if start - 0.3 <= report[0] <= end] or [(0, 0)]
+        (first_time, first), (last_time, last) = within[0], within[-1]
+        return (last - first) / (last_time - first_time) if last > first else None
+
+    def kill(self) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+
+def start(job: Path) -> list[Run]:
+    wanted = expected(job).ids[0]
+    scripts = job.rglob("*.py") if job.is_dir() else [job]
+    has_twin = wanted != "healthy" and "growth" not in wanted and any("MENDED" in each.read_text() for each in scripts)
+    return [Run(job, mended) for mended in ([False, True] if has_twin else [False])]
+
+
+def try_one(job: Path, runs: list[Run], folder: str) -> bool:
+    faulty, *twins = runs
+    faulty.give_turn("run")
+    time.sleep(SETTLE)
+    began, evidence = time.monotonic(), f"{folder}/{job.stem}.jsonl.gz"
+    why = [sys.executable, "-m", "gputui", "why", str(faulty.process.pid), "--duration", str(WATCH)]
+    said = subprocess.run([*why, "--json", "--save", evidence], capture_output=True, text=True)
+    speed, gain = faulty.speed(began, began + WATCH + 1), None
+    lost = speed and (time.monotonic() - began) * (1 - faulty.speed(began, time.monotonic()) / speed)
+    alive = faulty.process.poll() is None
+    faulty.kill()
+    for twin in twins:
+        twin.give_turn("run")
+        time.sleep(SETTLE + TIME_THE_TWIN)
+        mended = twin.speed(time.monotonic() - TIME_THE_TWIN, time.monotonic())
+        gain = mended / speed if mended and speed else None
+        twin.kill()
+    Path(folder, f"{job.stem}.json").write_text(json.dumps({"speed": speed, "gain": gain, "lost": lost}))
+    if said.returncode or not alive:
+        print(f"BROKE {job.stem}: {said.stderr[-600:]} {faulty.output[-600:]}", flush=True)
         return False
-    time.sleep(1.5)
-    evidence = f"{folder}/{Path(job).name.replace('.py', '').replace(':', '-')}.jsonl.gz"
-    why = subprocess.run(
-        [sys.executable, "-m", "gputui", "why", "--json", "--save", evidence], capture_output=True, text=True
-    )
-    os.killpg(process.pid, signal.SIGKILL)
-    rates = re.findall(r"\S+ steps/s", process.communicate()[0])
-    first, *others = json.loads(why.stdout)["findings"]
-    wanted, lines = expected(JOBS / job.split(":")[0])
-    line = first["location"] and first["location"]["line"]
-    right = first["id"] == wanted and (not lines or line in lines)
-    print(
-        f"{'right' if right else 'WRONG'} {job}: {first['id']} at line {line}",
-        [f["id"] for f in others],
-        *rates[-1:],
-        flush=True,
-    )
+    findings = json.loads(said.stdout)["findings"]
+    ids, location = [finding["id"] for finding in findings], findings[0]["location"]
+    where = f"{location['file']}:{location['line']}" if location else ""
+    right = is_right(expected(job), ids, where)
+    figures = f"gain {gain or 0:.2f} of at most {findings[0].get('gain')}, lost {lost or 0:.2f} s"
+    print(f"{'right' if right else 'WRONG'} {job.stem}: {', '.join(ids)} {where}; {figures}", flush=True)
     return right
 
 
-def main(folder: str, jobs: list[str]) -> None:
-    jobs = jobs or [path.name for path in sorted(JOBS.glob("*.py")) if path.name != "common.py"]
-    coming, right = prepare(jobs[0]), 0
-    for job, following in zip(jobs, [*jobs[1:], None], strict=True):
-        process, coming = coming, following and prepare(following)
-        right += try_one(job, process, folder)
+def main(folder: str, jobs: list[Path]) -> None:
+    batches = [jobs[at : at + AT_ONCE] for at in range(0, len(jobs), AT_ONCE)]
+    coming, right = {job: start(job) for job in batches[0]}, 0
+    for following in [*batches[1:], []]:
+        batch, deadline = coming, time.monotonic() + WARM_UP
+        coming = {job: start(job) for job in following}
+        for run in (run for runs in batch.values() for run in runs):
+            run.give_turn("start")
+        ready = {job: all(run.is_ready(deadline) for run in runs) for job, runs in batch.items()}
+        for job, runs in batch.items():
+            if not ready[job]:
+                print(f"BROKE {job.stem}:", *(run.output[-500:] for run in runs), flush=True)
+                for run in runs:
+                    run.kill()
+        right += sum(try_one(job, runs, folder) for job, runs in batch.items() if ready[job])
     print(f"{right} of {len(jobs)} right")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2:])
+    examples = [path for path in sorted(JOBS.glob("*.py")) if "Expect:" in path.read_text()]
+    main(sys.argv[1], [Path(job).resolve() for job in sys.argv[2:]] or examples)

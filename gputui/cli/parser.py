@@ -65,6 +65,7 @@ def _add_profiling_commands(command: Callable[..., argparse.ArgumentParser]) -> 
     why.add_argument("pid", nargs="?", type=COUNT, metavar="PID", help="default: all your GPU processes")
     why.add_argument("--duration", type=DURATION, metavar="T", help="how long to watch (default 5s)")
     why.add_argument("--save", metavar="FILE", help="keep the evidence as a recording")
+    why.add_argument("--outside", action="store_true", help="run nothing inside the job")
     _add_json(why)
     _add_target_flags(why.add_argument, argparse.SUPPRESS)
 

@@ -41,6 +41,12 @@ def run(arguments: Namespace) -> int:
             raise Failure("There is no GPU to look at.")
         subjects = find_subjects(source, first, arguments.pid) if arguments.pid else gathering.every_rank(source, first)
         evidence = _watch(source, subjects, seconds) if subjects else Evidence(first)
+        if arguments.outside:
+            evidence.unmeasured = {(host, target.pid): "--outside was given." for host, target in subjects}
+        else:
+            with output.progress() as show:
+                show("Measuring inside…")
+                gathering.measure(source, subjects, evidence)
     pids = {target.pid for _, target in subjects}
     findings = [f for f in diagnose(evidence) if not arguments.pid or pids.intersection(f.pids)]
     if arguments.save:
@@ -72,8 +78,7 @@ def _watch(source: Source, subjects: Subjects, seconds: float) -> Evidence:
 
 def _save(evidence: Evidence, path: str) -> None:
     with closing(Writer(path, INTERVAL)) as writer:
-        for frame in evidence.frames:
-            writer.write(frame)
-        for profile in evidence.profiles:
-            writer.write(profile)
+        for messages in (evidence.frames, evidence.profiles, evidence.measured):
+            for message in messages:
+                writer.write(message)
     output.tell(f"Saved the evidence to {writer.path}")

@@ -1,4 +1,4 @@
-"""Samples the stacks that a diagnosis needs, through any source."""
+"""Gathers what a diagnosis needs, through any source: stacks from outside, and then the probe's measurements."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from gputui.diagnose.scene import Evidence
 from gputui.model.frame import Frame, Process
-from gputui.model.requests import DumpStacks, FindProcess, SampleStacks, Target
+from gputui.model.probe import Facts, Lines, Memory
+from gputui.model.requests import DumpStacks, FindProcess, MeasureLines, MeasureMemory, ReadFacts, SampleStacks, Target
 from gputui.model.stacks import Profile
 from gputui.system import background, limits
 from gputui.system.errors import Failure
@@ -20,6 +21,8 @@ DEFAULT_SECONDS = 5.0
 SAMPLED_WORKERS = 3  # of each rank: they all run the same code
 SHORTEST_WINDOW = 1.0
 DEADLINE = 60.0
+INSIDE_SECONDS = 1.5  # for each of lines and memory
+MEASURED_AT_ONCE = 16  # on a host
 
 Subjects = Sequence[tuple[str, Target]]
 
@@ -62,9 +65,7 @@ def every_rank(source: "Source", frames: Sequence[Frame]) -> Subjects:
 
 def sample(source: "Source", subjects: Subjects, seconds: float) -> Evidence:
     """The caller adds the frames of the same time."""
-    by_host: dict[str, list[Target]] = {}
-    for host, target in subjects:
-        by_host.setdefault(host, []).append(target)
+    by_host = _by_host(subjects)
     calls = [partial(_sample_host, source, host, targets, seconds) for host, targets in by_host.items()]
     evidence = Evidence()
     of_hosts = background.gather(calls, seconds + DEADLINE + 5, len(calls))
@@ -88,3 +89,45 @@ def _sample_host(source: "Source", host: str, targets: Sequence[Target], seconds
     window = max(seconds / math.ceil(len(targets) / at_once), min(seconds, SHORTEST_WINDOW))
     calls = [partial(source.ask, SampleStacks(host, target, window, True, workers)) for target in targets]
     return background.gather(calls, seconds + DEADLINE, at_once)
+
+
+def measure(source: "Source", subjects: Subjects, evidence: Evidence) -> None:
+    """Adds to the evidence. It comes after the stacks and the frames, which tracing would disturb."""
+    by_host = _by_host(subjects)
+    calls = [partial(_measure_host, source, host, targets) for host, targets in by_host.items()]
+    for (host, targets), of_host in zip(
+        by_host.items(), background.gather(calls, 4 * DEADLINE, len(calls)), strict=True
+    ):
+        for at, target in enumerate(targets):
+            result = of_host if isinstance(of_host, Failure) else of_host[at]
+            measured, failure = ([], result) if isinstance(result, Failure) else result
+            evidence.measured += measured
+            if failure:
+                evidence.unmeasured[host, target.pid] = str(failure)
+
+
+Measured = tuple[list[Facts | Lines | Memory], Failure | None]
+
+
+def _measure_host(source: "Source", host: str, targets: Sequence[Target]) -> list[Measured | Failure]:
+    calls = [partial(_measure_process, source, host, target) for target in targets]
+    return background.gather(calls, 3 * DEADLINE, MEASURED_AT_ONCE)
+
+
+def _measure_process(source: "Source", host: str, target: Target) -> Measured:
+    """A job that cannot answer one request is not kept waiting for the others."""
+    measured: list[Facts | Lines | Memory] = []
+    try:
+        measured.append(source.ask(ReadFacts(host, target)))
+        measured.append(source.ask(MeasureLines(host, target, INSIDE_SECONDS)))
+        measured.append(source.ask(MeasureMemory(host, target, INSIDE_SECONDS)))
+    except Failure as failure:
+        return measured, failure
+    return measured, None
+
+
+def _by_host(subjects: Subjects) -> dict[str, list[Target]]:
+    by_host: dict[str, list[Target]] = {}
+    for host, target in subjects:
+        by_host.setdefault(host, []).append(target)
+    return by_host

@@ -8,6 +8,7 @@ from functools import cached_property
 from gputui.diagnose.process import ObservedProcess
 from gputui.diagnose.rank_groups import rank_groups
 from gputui.model.frame import Frame, Process
+from gputui.model.probe import Facts, Lines, Memory
 from gputui.model.stacks import Profile
 
 
@@ -16,6 +17,8 @@ class Evidence:
     frames: list[Frame] = field(default_factory=list)  # of any hosts, each host's in order
     profiles: list[Profile] = field(default_factory=list)
     errors: dict[tuple[str, int], str] = field(default_factory=dict)  # why a process has no profile
+    measured: list[Facts | Lines | Memory] = field(default_factory=list)  # inside the jobs
+    unmeasured: dict[tuple[str, int], str] = field(default_factory=dict)  # why a process was not
     everyone: bool = False  # other users' processes are judged too
 
 

@@ -3,13 +3,13 @@
 import tempfile
 
 import torch
-from common import mlp, steps
+from common import mlp, trainer
+from turns import MENDED, steps
 
 model = mlp(2048, 8)
-optimizer = torch.optim.Adam(model.parameters())
+step = trainer(model)
 with tempfile.NamedTemporaryFile() as checkpoint:
-    for _ in steps():
-        optimizer.zero_grad()
-        model(torch.randn(256, 2048, device="cuda")).square().mean().backward()
-        optimizer.step()
-        torch.save(model.state_dict(), checkpoint.name)  # the fault
+    for number in steps():
+        step(torch.randn(32768, 2048, device="cuda"))
+        if not MENDED or number % 1000 == 0:
+            torch.save(model.state_dict(), checkpoint.name)  # the fault

@@ -1,22 +1,9 @@
 """What the example jobs share."""
 
-import itertools
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import torch
 from torch import nn
-
-
-def steps(warm_up: int = 3) -> Iterator[int]:
-    """Never ends. Prints `ready` after the warm-up, and then the rate every two seconds."""
-    since, counted = time.monotonic(), 0
-    for step in itertools.count():
-        yield step
-        counted += 1
-        if step == warm_up or (step > warm_up and time.monotonic() - since > 2):
-            print("ready" if step == warm_up else f"{counted / (time.monotonic() - since):.2f} steps/s", flush=True)
-            since, counted = time.monotonic(), 0
 
 
 def mlp(width: int, depth: int) -> nn.Module:
@@ -37,3 +24,23 @@ def matrix_step(dtype: torch.dtype = torch.bfloat16, batch: int = 16384) -> Call
         return loss.detach()
 
     return step
+
+
+def trainer(model: nn.Module, autocast: bool = True) -> Callable[[torch.Tensor], torch.Tensor]:
+    """One training step of any model."""
+    optimizer = torch.optim.AdamW(model.cuda().parameters(), 1e-5, fused=True)
+
+    def step(inputs: torch.Tensor) -> torch.Tensor:
+        with torch.autocast("cuda", torch.bfloat16, enabled=autocast):
+            loss = model(inputs).float().square().mean()
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        return loss.detach()
+
+    return step
+
+
+def encoder(width: int, layers: int) -> nn.Module:
+    layer = nn.TransformerEncoderLayer(width, width // 64, 4 * width, 0.0, batch_first=True, norm_first=True)
+    return nn.TransformerEncoder(layer, layers, enable_nested_tensor=False)

@@ -1,8 +1,15 @@
-"""Unfused arithmetic on a large tensor. Expect: bandwidth-bound."""
+"""Unfused arithmetic on a large tensor, with no gradients. Expect: bandwidth-bound."""
 
 import torch
-from common import steps
+from turns import MENDED, steps
 
-state = torch.randn(2**28, device="cuda")
-for _ in steps():
-    state = (state * 0.5 + 1).tanh() - 0.1  # the fault
+
+def relax(state: torch.Tensor) -> torch.Tensor:
+    return (state * 0.5 + 1).tanh() - 0.1  # the fault
+
+
+state, advance = torch.randn(2**28, device="cuda"), torch.compile(relax) if MENDED else relax
+for number in steps():
+    state = advance(state)
+    if number % 10 == 0:
+        torch.cuda.synchronize()

@@ -1,12 +1,11 @@
-"""Trains in plain fp32. Expect: no-tensor-cores. With the argument `mended`, it allows TF32."""
+"""A vision transformer in plain fp32. Expect: no-tensor-cores."""
 
-import sys
-
+import timm
 import torch
-from common import matrix_step, steps
+from common import trainer
+from turns import MENDED, steps
 
-if sys.argv[1:] == ["mended"]:
-    torch.set_float32_matmul_precision("high")
-step = matrix_step(torch.float32, batch=4096)
+step = trainer(timm.create_model("vit_large_patch16_224", depth=3), autocast=MENDED)
+images = torch.randn(96, 3, 224, 224, device="cuda")
 for _ in steps():
-    step().item()
+    step(images)

@@ -1,7 +1,8 @@
 """A compiled network. Expect: healthy."""
 
 import torch
-from common import mlp, steps
+from common import mlp
+from turns import steps
 
 model = mlp(4096, 3).bfloat16()
 compiled, optimizer = torch.compile(model), torch.optim.SGD(model.parameters(), 1e-3)

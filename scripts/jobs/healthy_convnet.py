@@ -1,8 +1,8 @@
 """A convolutional network in mixed precision. Expect: healthy."""
 
 import torch
-from common import steps
 from torch import nn
+from turns import steps
 
 layers = [layer for _ in range(8) for layer in (nn.Conv2d(256, 256, 3, padding=1), nn.BatchNorm2d(256), nn.ReLU())]
 model = nn.Sequential(nn.Conv2d(3, 256, 7, 4), *layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(256, 10))

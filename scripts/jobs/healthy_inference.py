@@ -1,7 +1,7 @@
 """Batched inference that fetches each batch's answers. Expect: healthy."""
 
 import torch
-from common import steps
+from turns import steps
 
 layer = torch.nn.TransformerEncoderLayer(2048, 16, 8192, batch_first=True)
 model = torch.nn.TransformerEncoder(layer, 8, enable_nested_tensor=False).cuda().half().eval()

@@ -1,9 +1,10 @@
-"""Keeps a tensor from every step. Expect: memory-growth."""
+"""A list keeps a view of a large output from every step. Expect: memory-growth."""
 
 import torch
-from common import matrix_step, steps
+from common import matrix_step
+from turns import steps
 
 step, kept = matrix_step(), []
 for _ in steps():
-    step().item()
-    kept.append(torch.zeros(2**21, device="cuda"))
+    outputs = torch.randn(2048, 1024, device="cuda") * step()  # the fault
+    kept.append(outputs[0, :4])

@@ -3,6 +3,9 @@
 import numpy as np
 import pytorch_lightning as lightning
 import torch
+from turns import MENDED, steps
+
+clock = steps()
 
 
 def blur(samples: list[int]) -> torch.Tensor:
@@ -18,13 +21,12 @@ class Classifier(lightning.LightningModule):
         self.net = torch.nn.Sequential(torch.nn.Conv2d(3, 64, 5, 2), torch.nn.ReLU(), torch.nn.Conv2d(64, 64, 3, 2))
 
     def training_step(self, images: torch.Tensor, index: int) -> torch.Tensor:
-        if index == 3:
-            print("ready", flush=True)
+        next(clock)
         return self.net(images).square().mean()
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.Adam(self.parameters())
 
 
-loader = torch.utils.data.DataLoader(range(10**6), 64, num_workers=2, collate_fn=blur)
-lightning.Trainer(logger=False, enable_checkpointing=False, enable_progress_bar=False).fit(Classifier(), loader)
+loader = torch.utils.data.DataLoader(range(10**6), 16, num_workers=12 if MENDED else 2, collate_fn=blur)
+lightning.Trainer(barebones=True).fit(Classifier(), loader)

@@ -1,7 +1,7 @@
 """A simulation in bare tensor arithmetic, with no module and no torch frame. Expect: launch-bound."""
 
 import torch
-from common import steps
+from turns import MENDED, steps
 
 
 def advance(position: torch.Tensor, speed: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -11,6 +11,13 @@ def advance(position: torch.Tensor, speed: torch.Tensor) -> tuple[torch.Tensor, 
     return position, speed
 
 
-state = torch.randn(2, 1000, 3, device="cuda")
+state = torch.randn(2, 100_000, 3, device="cuda")
+if MENDED:
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        state.copy_(torch.stack(advance(*state)))
+    for _ in steps():
+        graph.replay()
+        torch.cuda.synchronize()
 for _ in steps():
     state = advance(*state)

@@ -6,7 +6,8 @@ import threading
 import zlib
 
 import torch
-from common import matrix_step, steps
+from common import matrix_step
+from turns import MENDED, steps
 
 ready: queue.Queue = queue.Queue(4)
 
@@ -18,8 +19,9 @@ def producer() -> None:
         ready.put(torch.tensor(list(raw[:64])))
 
 
-threading.Thread(target=producer, daemon=True).start()
-step = matrix_step(batch=1024)
+for _ in range(8 if MENDED else 1):
+    threading.Thread(target=producer, daemon=True).start()
+step = matrix_step(batch=4096)
 for _ in steps():
     ready.get().cuda()
     step()

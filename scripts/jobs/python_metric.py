@@ -1,9 +1,10 @@
 """Scores every step with an edit distance in pure Python. Expect: cpu-bound."""
 
-from common import matrix_step, steps
+from common import matrix_step
+from turns import MENDED, steps
 
 
-def distance(first: str, second: str) -> int:
+def log_prob(first: str, second: str) -> int:
     row = list(range(len(second) + 1))
     for a in first:
         diagonal, row[0] = row[0], row[0] + 1
@@ -12,7 +13,8 @@ def distance(first: str, second: str) -> int:
     return row[-1]
 
 
-step = matrix_step(batch=2048)
-for _ in steps():
+step = matrix_step(batch=4096)
+for number in steps():
     step()
-    distance("kitten" * 90, "sitting" * 90)
+    if not MENDED or number % 200 == 0:
+        log_prob("kitten" * 60, "sitting" * 60)

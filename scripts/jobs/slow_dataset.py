@@ -1,10 +1,9 @@
-"""Decodes images in Python. Expect: input-bound. The argument is the number of workers (default 0)."""
-
-import sys
+"""Decodes images in Python, with no worker. Expect: input-bound."""
 
 import torch
-from common import mlp, steps
+from common import mlp, trainer
 from torch.utils.data import DataLoader, Dataset
+from turns import MENDED, steps
 
 
 class Images(Dataset):
@@ -16,13 +15,6 @@ class Images(Dataset):
         return torch.tensor(pixels[:1024])
 
 
-def main(workers: int) -> None:
-    model = mlp(1024, 4)
-    optimizer = torch.optim.SGD(model.parameters(), 1e-3)
-    for _, images in zip(steps(), DataLoader(Images(), 64, num_workers=workers), strict=False):
-        optimizer.zero_grad()
-        model(images.cuda()).square().mean().backward()
-        optimizer.step()
-
-
-main(int(sys.argv[1]) if sys.argv[1:] else 0)
+step, loader = trainer(mlp(1024, 4)), DataLoader(Images(), 64, num_workers=12 if MENDED else 0)
+for _, images in zip(steps(), loader, strict=False):
+    step(images.cuda())

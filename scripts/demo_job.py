@@ -1,4 +1,4 @@
-"""A small language model, with DataLoader workers, TensorBoard and a validation pass now and then. Expect: healthy."""
+"""A small language model, with DataLoader workers, TensorBoard and a validation pass now and then."""
 
 import argparse
 import itertools
