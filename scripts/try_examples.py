@@ -21,7 +21,7 @@ from gputui.probe.launch import with_hook
 
 JOBS = Path(__file__).resolve().with_name("jobs")
 AT_ONCE = 5  # jobs warm up together, while the next ones import
-WARM_UP, SETTLE, WATCH, TIME_THE_TWIN = 60, 1.2, 3, 1.1
+WARM_UP, SETTLE, WATCH, TIME_THE_TWIN = 40, 1.2, 3, 1.1
 
 
 class Expected(NamedTuple):
@@ -129,7 +129,7 @@ def main(folder: str, jobs: list[Path]) -> None:
         ready = {job: all(run.is_ready(deadline) for run in runs) for job, runs in batch.items()}
         for job, runs in batch.items():
             if not ready[job]:
-                print(f"BROKE {job.stem}:", *(run.output[-500:] for run in runs), flush=True)
+                print(f"BROKE {job.stem}:", *(f"{run.process.poll()} {run.output[-500:]}" for run in runs), flush=True)
                 for run in runs:
                     run.kill()
         right += sum(try_one(job, runs, folder) for job, runs in batch.items() if ready[job])

@@ -9,14 +9,14 @@ from gputui.cli.subjects import find_subjects
 from gputui.cli.targets import open_source
 from gputui.diagnose import gathering
 from gputui.diagnose.engine import diagnose
+from gputui.diagnose.evidence import Evidence
 from gputui.diagnose.gathering import Subjects
-from gputui.diagnose.scene import Evidence
-from gputui.export.findings_json import finding_json
+from gputui.export.findings_json import diagnosis_json
 from gputui.model.source import Source
 from gputui.recording.writer import Writer
 from gputui.system import background, files
 from gputui.system.errors import Failure, UsageError
-from gputui.views.findings import finding_lines
+from gputui.views.findings import diagnosis_lines
 
 INTERVAL = 0.5
 LONGEST = 60.0
@@ -47,17 +47,18 @@ def run(arguments: Namespace) -> int:
             with output.progress() as show:
                 show("Measuring inside…")
                 gathering.measure(source, subjects, evidence)
-    pids = {target.pid for _, target in subjects}
-    findings = [f for f in diagnose(evidence) if not arguments.pid or pids.intersection(f.pids)]
+    diagnosis = diagnose(evidence)
+    if arguments.pid:
+        diagnosis = diagnosis.about({target.pid for _, target in subjects})
     if arguments.save:
         _save(evidence, arguments.save)
     if arguments.save == files.STANDARD_STREAM:
         return 0
     if arguments.json:
-        output.write_json({"version": 1, "findings": list(map(finding_json, findings))})
+        output.write_json(diagnosis_json(diagnosis))
     else:
-        output.write_lines(finding_lines(findings, output.width()))
-    if not findings:
+        output.write_lines(diagnosis_lines(diagnosis, output.width()))
+    if not diagnosis.findings:
         output.tell("You have no process on a GPU.")
     return 0
 

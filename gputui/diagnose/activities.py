@@ -1,137 +1,139 @@
-"""What a stack is doing. Library paths say it where they can, and the user's own names and source line otherwise."""
+"""What a stack is doing, by its libraries' frames and failing those by its line's text. Never by the user's names."""
 
 import re
 from collections.abc import Sequence
 from typing import Literal
 
+from gputui.diagnose import source_text
 from gputui.diagnose.stalls import awaits_input
 from gputui.model.stacks import Call
+from gputui.stacks.groups import since_fork
 
-Activity = Literal["prompt", "preparing", "data", "io", "sync", "collective", "launch", "graph", "waiting", "python"]
-DEVICE_WAITS: tuple[Activity, ...] = ("collective", "sync", "launch", "graph")  # may be waits for the GPU or a peer
+# `unknown` is a line of the job's own that calls no Python, so that it may be tensor code or plain Python.
+Activity = Literal[
+    "prompt", "serving", "starting", "compiling", "data", "io", "python", "waiting",
+    "copy", "sync", "collective", "launch", "graph", "unknown",
+]  # fmt: skip
+HOST_ONLY: tuple[Activity, ...] = ("data", "io", "python", "waiting", "compiling", "starting", "serving", "prompt")
+DEVICE_WAITS: tuple[Activity, ...] = ("collective", "sync", "copy", "launch", "graph")  # may wait for the GPU or a peer
 
-# The patterns are matched against `file:function`.
-TRAINING = re.compile(
-    r"[:.]_?(fit|(train|training|finetune)(_(model|step|loop|fn|func|(one_)?epoch|(and|on)_\w+))?|inner_training_loop)$"
+# The patterns are matched against a library call's `file:function`.
+BACKEND_COMPILER = re.compile(r"^jax/_src/compiler\.py|^triton/compiler/|^cupy/cuda/compiler\.py")
+COMPILING = re.compile(
+    r"_dynamo/(convert_frame|symbolic_convert|output_graph)|_inductor/(compile_fx|async_compile|codecache)"
+    r"|:.*(autotune_to_one_config|func_graph_from_py_func|trace_to_jaxpr_dynamic)|^triton/runtime/autotuner.*bench"
+    rf"|^jax/_src/interpreters/mlir\.py|{BACKEND_COMPILER.pattern}"
 )
-# Calls outside a step or a model only wrap it, as MLflow's autolog and `predict_and_save` do, and say nothing about
-# where the time goes. Only a loader's and a compiler's still do, since those run models too.
-MODEL = re.compile(
-    r"^(torch/nn/modules/(?!container)|transformers/models/).*forward$|^datasets/arrow_dataset.*apply_function"
+# These call the job's own code, which is then part of loading.
+LOADERS = re.compile(r"^torch/utils/data/|data_adapters/|^tensorflow/python/(data/|ops/script_ops)|^webdataset/")
+LOADER_PROTOCOL = re.compile(r"(^|\.)__(getitems?|next|iter)__$")
+# Library calls outside of these only wrap the step, and say nothing about where its time goes.
+STEP = re.compile(
+    r"[:.]_?(fit|(train|training)(_(model|step|loop|fn|func|(one_)?epoch|(and|on)_\w+))?|inner_training_loop)$"
+    r"|^torch/nn/modules/module\.py:.*_call_impl|^(torch/nn/modules/|transformers/models/).*forward$"
+    r"|^datasets/arrow_dataset.*apply_function"
 )
-RUNS_MODELS = re.compile(r"^torch/utils/data/|[:.]__getitems?__$")
+VALIDATION = re.compile(r"[:.]_?(evaluate|evaluation_(loop|step)|validation_step|EvaluationLoop\.run)$")
+TRAINER = re.compile(r"[:.](fit|_fit_impl|train|_inner_training_loop)$")
 
-# Matched against each library call, the outermost first.
+# The outermost call that matches decides, but for a copy, which is made inside loaders too.
+COPY = re.compile(
+    r":.*(move_data_to_device|batch_to|_prepare_inputs?|send_to_device|BatchEncoding\.to|device_put)$"
+    r"|^cupy/_creation/from_data\.py"
+)
 LIBRARY: tuple[tuple[Activity, re.Pattern[str]], ...] = (
     (
-        "preparing",
+        "starting",
         re.compile(
-            r"importlib\._bootstrap|_dynamo/(convert_frame|symbolic_convert|output_graph)|_inductor/(compile_fx|async_compile)"
-            r"|triton/compiler|:.*(from_pretrained|init_process_group|func_graph_from_py_func|autotune|_lazy_init$)"
-            r"|torch/nn/init\.py|cpp_extension\.py"
+            r"importlib\._bootstrap|:.*(from_pretrained|init_process_group|_lazy_init$)|torch/nn/init\.py"
+            r"|cpp_extension\.py|^flax/linen/module\.py:.*\binit$"
+        ),
+    ),
+    (
+        "serving",
+        re.compile(
+            r"^(zmq|uvicorn|uvloop|grpc)/|shm_broadcast\.py|:.*(serve_forever|run_forever|_process_input_queue)$"
         ),
     ),
     (
         "data",
         re.compile(
-            r"torch/utils/data/|tensorflow/python/data/|gen_dataset_ops|data_adapters/|^(datasets|webdataset|PIL)/"
+            rf"{LOADERS.pattern}|gen_dataset_ops|^(datasets|pyarrow|fsspec|pandas/io/parsers|torchvision/(io|transforms))/"
+            r"|^PIL/(?!.*save)|npyio.*:(load|loadtxt|genfromtxt)$|^h5py/.*__getitem__|tokenization_utils|memmap\.py"
         ),
     ),
     (
         "io",
         re.compile(
-            r"serialization\.py|^safetensors/|distributed/checkpoint/|tensorboard|^(wandb|mlflow|logging|h5py)/|/saving/|npyio"
-            r"|^(shutil|gzip|zipfile)\.py|:.*(save_checkpoint|save_pretrained|save_model)|^json/__init__\.py:dump$"
+            r"serialization\.py|^safetensors/|distributed/checkpoint/|tensorboard|^(wandb|mlflow|logging|h5py|orbax)/"
+            r"|/saving/|npyio|^(shutil|gzip|zipfile|csv)\.py|:.*(save_checkpoint|save_pretrained|save_model|savefig)"
+            r"|^json/__init__\.py:dump$|^PIL/.*save|:(save_image|.*to_csv)$"
         ),
     ),
     ("collective", re.compile(r"torch/distributed/(\w*(c10d|collectives)|rpc/|nn/functional)|^(horovod|mpi4py)/")),
     (
         "sync",
         re.compile(
-            r"torch/cuda/.*synchronize|torch/_tensor(_str)?\.py:.*(__format__|__repr__|_str)|:.*(_maybe_opt_step|\b_numpy)$"
+            r"torch/cuda/.*(synchronize|empty_cache)$|torch/_tensor(_str)?\.py:.*(__format__|__repr__|_str|__array__)"
+            r"|:.*(_maybe_opt_step|\b_numpy)$|^jax/_src/.*[:.](_value|block_until_ready|device_get)$|^cupy/.*asnumpy"
         ),
     ),
     ("graph", re.compile(r"^tensorflow/python/eager/(context\.py:.*call_function|function\.py:.*_call_flat)")),
 )
-# Matched against the innermost library call alone, since these also call back into the user's code.
+# Against the innermost call alone, since these also call other things.
 LAUNCHING = re.compile(
-    r"^(torch|triton|apex|keras|jax|transformers/models|tensorflow/python/(eager|ops))/|torchinductor|^\w\w/c\w+\.py"
+    r"^(torch|triton|apex|keras|jax|flax|cupy|einops|flash_attn|xformers|deepspeed/(ops|runtime)|timm/(models|layers)"
+    r"|(torchvision|diffusers|transformers)/(models|integrations|loss|ops)|tensorflow/python/(eager|ops))/"
+    r"|^transformers/(activations|masking_utils|cache_utils)|torchinductor|^\w\w/c\w+\.py"
 )
-WAITING = re.compile(r"^(threading|queue|selectors|socket|ssl|subprocess)\.py|^(multiprocessing|concurrent)/")
-
-OWN_NAMES: tuple[tuple[Activity, re.Pattern[str]], ...] = (
-    (
-        "data",
-        re.compile(
-            r"(?i)__getitems?__|__next__|__iter__|collate|augment|preprocess"
-            r"|(load|get|next|read|make|fetch)_?(batch|data|sample|image|shard)|batches"
-        ),
-    ),
-    ("io", re.compile(r"(?i)^(?!.*_and_).*(save|dump_|write_|checkpoint_?(model|to)|(^|[._])log(ger|ging)?($|[._]))")),
-)
-OWN_SOURCE: tuple[tuple[Activity, re.Pattern[str]], ...] = (
-    ("io", re.compile(r"\.(write\w*|flush|dump|save\w*|to_csv|tofile)\(|fsync\(")),
-    (
-        "sync",
-        re.compile(
-            r"\.(item|cpu|tolist|numpy|nonzero|synchronize)\(|\.to\(.cpu"
-            r"|^(if|while|assert) .*(\.(any|all|sum|max|norm)\(|torch\.)"
-        ),
-    ),
-    ("data", re.compile(r"\.read\w*\(|\b(np|numpy|pickle)\.load|imread\(|\.(cuda|pin_memory)\(|\.to\(\w*dev")),
-    ("waiting", re.compile(r"\bsleep\(|\.(acquire|recv|wait)\(|^with .*lock")),
-    ("launch", re.compile(r"\b(torch|F|tf|jnp)\.|\w @ \w")),
-)
-OWN_VALIDATION = re.compile(r"(?i)^(?!.*train_).*(^|[._])(eval(uat(e|ion))?|valid(at(e|ion))?|val)($|[._])")
-LIBRARY_VALIDATION = re.compile(r"(^|\.)_?(evaluate|evaluation_(loop|step)|validation_step|EvaluationLoop\.run)$")
-OWN_TRAINING = re.compile(r"(?i)train|fit")
+WAITING = re.compile(r"^(threading|queue|selectors|socket|ssl|subprocess)\.py|^(multiprocessing|concurrent|asyncio)/")
 
 
-def _first(table: Sequence[tuple[Activity, re.Pattern[str]]], text: str) -> Activity | None:
-    return next((activity for activity, pattern in table if pattern.search(text)), None)
+def library_name(call: Call) -> str:
+    return "" if call.own else f"{call.file}:{call.function}"
 
 
-def _name(call: Call) -> str:
-    return f"{call.file}:{call.function}"
-
-
-def _is_step(call: Call) -> bool:
-    return bool(TRAINING.search(_name(call)) or MODEL.search(_name(call))) or (
-        call.own and call.function.endswith("forward")
-    )
-
-
-def activity_of(calls: Sequence[Call]) -> Activity:
-    if awaits_input(calls):
+def activity_of(stack: Sequence[Call]) -> Activity:
+    if awaits_input(stack):
         return "prompt"
-    # Whatever is outside the user's outermost call only started the program.
-    calls = calls[: max((at + 1 for at, call in enumerate(calls) if call.own), default=len(calls))]
-    found = [None if call.own else _first(LIBRARY, _name(call)) for call in calls]
-    if "preparing" in found:
-        return "preparing"
-    step = next((at for at, call in enumerate(calls) if _is_step(call)), len(calls))
-    if any(RUNS_MODELS.search(_name(call)) for call in calls[step:]):
+    calls = since_fork(stack)
+    names = [library_name(call) for call in calls]
+    depth = next((at for at, call in enumerate(calls) if call.own or STEP.search(names[at])), len(calls))
+    below = names[:depth]
+    found = next(filter(None, map(_in_the_table, reversed(below))), None)
+    if found != "starting" and any(map(COMPILING.search, names)):
+        return "starting" if any(_in_the_table(name) == "starting" for name in names) else "compiling"
+    if any(map(COPY.search, below)):
+        return "copy"
+    if found == "serving" and not WAITING.search(calls[0].file) and LAUNCHING.search(calls[0].file):
+        found = None
+    if any(map(_loads, calls[depth:])) and not _runs_a_model_for(calls):
         return "data"
-    if known := next(filter(None, reversed(found[:step])), None):
-        return known
+    if found:
+        return found
     leaf = calls[0]
-    by_source = _first(OWN_SOURCE, (leaf.source or "").partition("  #")[0]) if leaf.own else None
-    by_name = next(filter(None, (_first(OWN_NAMES, call.function) for call in calls[:step] if call.own)), None)
-    if by_name and by_source != "sync":
-        return by_name
     if leaf.own:
-        return by_source or ("launch" if leaf.function.endswith(("forward", "backward")) else "python")
+        return source_text.activity_of(leaf.source) or "unknown"
     if LAUNCHING.search(leaf.file):
         return "launch"
     return "waiting" if WAITING.search(leaf.file) else "python"
 
 
-def is_training(calls: Sequence[Call]) -> bool:
-    return any(TRAINING.search(_name(call)) for call in calls)
+def _in_the_table(name: str) -> Activity | None:
+    return next((activity for activity, pattern in LIBRARY if pattern.search(name)), None) if name else None
+
+
+def _loads(call: Call) -> bool:
+    return bool(LOADER_PROTOCOL.search(call.function) if call.own else LOADERS.search(call.file))
+
+
+def _runs_a_model_for(calls: Sequence[Call]) -> bool:
+    """An object that a model indexes is no dataset."""
+    outermost = max(at for at, call in enumerate(calls) if _loads(call))
+    return any(call.file == "torch/nn/modules/module.py" for call in calls[outermost:])
 
 
 def is_validating(calls: Sequence[Call]) -> bool:
-    """Within a job that also trains: one that only evaluates is judged like any other."""
-    return any((OWN_VALIDATION if call.own else LIBRARY_VALIDATION).search(call.function) for call in calls) and (
-        is_training(calls) or any(call.own and OWN_TRAINING.search(_name(call)) for call in calls)
-    )
+    """Within a library's trainer. A job that only evaluates is judged like any other."""
+    names = [library_name(call) for call in calls]
+    return any(map(VALIDATION.search, names)) and any(map(TRAINER.search, names))

@@ -2,102 +2,104 @@
 
 import importlib
 import pkgutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from types import ModuleType
 
-from gputui.diagnose import rules
-from gputui.diagnose.process import ObservedProcess, named
-from gputui.diagnose.scene import Evidence, Observations
-from gputui.model.findings import Finding
-from gputui.stacks.groups import spans
+from gputui.diagnose import rules, unexplained
+from gputui.diagnose.evidence import Evidence
+from gputui.diagnose.observations import Observations
+from gputui.diagnose.process import ObservedProcess
+from gputui.diagnose.rule import Rule
+from gputui.model.findings import Diagnosis, Finding, Member, StepAccount
+from gputui.stacks.groups import spans, who
 
-HOT_LINES = 3
-EXPLAINED_BY_A_MISMATCH = ("stalled", "busy-but-empty", "sync-bound", "launch-bound", "idle-holder")
-INSIDE_A_GRAPH = (
-    "Train on dataset.take(1).cache().repeat(). If that is faster, tf.data is the limit; if not, batch more."
-)
+A_VERDICT = 1  # a finding of less weight is a remark, which leaves its process to be judged
+LEAST_CAUSE = 0.5
 
 
 @cache
-def all_rules() -> tuple[ModuleType, ...]:
-    """Each module in `rules` has `find(scene)`. One with a `WORD` needs no stack, and shows in the rows by itself."""
-    return tuple(
-        importlib.import_module(f"{rules.__name__}.{found.name}") for found in pkgutil.iter_modules(rules.__path__)
-    )
+def all_rules() -> tuple[Rule, ...]:
+    modules = pkgutil.iter_modules(rules.__path__)
+    return tuple(importlib.import_module(f"{rules.__name__}.{module.name}").RULE for module in modules)
 
 
-def diagnose(evidence: Evidence) -> list[Finding]:
+def diagnose(evidence: Evidence, using: Sequence[Rule] | None = None) -> Diagnosis:
     observed = Observations(evidence)
-    findings: list[Finding] = [finding for rule in all_rules() for finding in rule.find(observed)]
-    culprits = {(f.host, pid) for f in findings if f.id == "rank-mismatch" for pid in f.pids}
-    groups = ({(process.host, process.pid) for process in group} for group in observed.rank_groups)
-    waiting = {rank for group in groups if group & culprits for rank in group}
-    findings = [
-        f
-        for f in findings
-        if f.id not in EXPLAINED_BY_A_MISMATCH or not {(f.host, pid) for pid in f.pids} <= waiting - culprits
-    ]
-    covered = waiting | {(f.host, pid) for f in findings for pid in f.pids if f.id != "idle-holder" or f.weight > 1}
-    findings += [
-        _default_finding(process) for process in observed.processes if (process.host, process.pid) not in covered
-    ]
-    return sorted(_merged(findings), key=lambda finding: -finding.weight)
+    found = [(rule, finding) for rule in using or all_rules() for finding in rule.find(observed)]
+    verdicts = [(rule, finding) for rule, finding in found if finding.weight > A_VERDICT]
+    explained = {(id, member) for rule, finding in verdicts for id in rule.explains_away for member in _all_of(finding)}
+    found = [(rule, each) for rule, each in found if not _is_explained(each, explained)]
+    covered = {member for _, finding in verdicts for member in _all_of(finding)}
+    stuck = {rank for team in observed.teams if team.is_stuck for rank in team.ranks}
+    findings = [finding for _, finding in found]
+    findings += [unexplained.judge(each, each in stuck) for each in observed.processes if each.member not in covered]
+    ranked = sorted(_merged(findings, observed), key=lambda finding: -finding.weight)
+    waste = {finding.members[0]: 0.0 for rule, finding in found if rule.is_gpu_waste}
+    for rule, finding in found:
+        if rule.is_gpu_waste:
+            waste[finding.members[0]] = max(waste[finding.members[0]], finding.weight)
+    moving = (team.times for team in observed.teams if not team.is_stuck)
+    return Diagnosis(tuple(ranked), tuple(_accounts(observed, waste)), tuple(moving))
 
 
-def _default_finding(process: ObservedProcess) -> Finding:
-    hottest = [
-        f"{100 * count / process.main.total():.0f}% in {named(call)}"
-        for call, count in process.main.lines.most_common(HOT_LINES)
-    ]
-    if process.fed:
-        waits = [f"The main thread spends {hottest[0]}. With the GPU this busy, that is no fault."] if hottest else []
-        return process.finding(
-            "healthy",
-            0,
-            f"{process.card} is well fed.",
-            "Nothing to mend here. To tune kernels, capture with `gputui nsys`.",
-            facts=waits,
-        )
-    if process.phase:
-        return process.finding(
-            "unclear",
-            0.5,
-            f"PID {process.pid} {process.phase}.",
-            "Ask again once it is training.",
-            process.main.location,
-            hottest,
-        )
-    advice = (
-        "Look at its hottest lines with `gputui top`, or watch for longer."
-        if hottest
-        else "Ask again when its stacks can be read."
-    )
-    if process.hidden_in_a_graph:
-        advice = INSIDE_A_GRAPH
-    return process.finding(
-        "unclear", 0.5, f"The evidence on {process.card} fits no known cause.", advice, process.main.location, hottest
-    )
+def _all_of(finding: Finding) -> tuple[Member, ...]:
+    return *finding.members, *finding.held_up
 
 
-def _merged(findings: Iterable[Finding]) -> Iterator[Finding]:
-    """Ranks with the same fault in the same place are one finding, in the words of the worst."""
+def _is_explained(finding: Finding, explained: set[tuple[str, Member]]) -> bool:
+    return bool(finding.members) and all((finding.id, member) in explained for member in finding.members)
+
+
+def _merged(findings: Iterable[Finding], observed: Observations) -> Iterator[Finding]:
+    """Ranks with one verdict give one finding, in the words of the worst. So do jobs with a fault on the same line."""
+    team_of = {rank.member: id(team) for team in observed.teams for rank in team.ranks}
     alike: dict[object, list[Finding]] = {}
     for finding in findings:
-        alike.setdefault(_merge_key(finding), []).append(finding)
-    for found in alike.values():
-        worst = max(found, key=lambda finding: finding.weight)
-        gpus, pids = (tuple(sorted({each for f in found for each in getattr(f, name)})) for name in ("gpus", "pids"))
-        evidence = worst.evidence
-        if len(found) > 1:
-            evidence += (f"The same holds for PID {spans(set(pids) - set(worst.pids))}, on GPU {spans(gpus)} in all.",)
-        yield replace(worst, gpus=gpus, pids=pids, evidence=evidence)
+        if finding.members and finding.members[0] in team_of:
+            key: object = (finding.id, team_of[finding.members[0]])
+        elif finding.location:
+            key = (finding.id, finding.host, finding.location.place)
+        else:
+            key = (finding.id, finding.host, finding.advice) if not finding.weight else id(finding)
+        alike.setdefault(key, []).append(finding)
+    return map(_as_one, alike.values())
 
 
-def _merge_key(finding: Finding) -> object:
-    if finding.location:
-        return finding.id, finding.host, finding.location.place
-    if finding.id == "healthy":
-        return finding.id, finding.host
-    return id(finding)  # with no place to compare, it stands alone
+def _as_one(found: list[Finding]) -> Finding:
+    worst = max(found, key=lambda finding: finding.weight)
+    if len(found) == 1:
+        return worst
+    here = [finding for finding in found if finding.host == worst.host]
+    gpus, pids = (
+        tuple(sorted({each for finding in here for each in getattr(finding, name)})) for name in ("gpus", "pids")
+    )
+    others = [member for finding in found if finding is not worst for member in finding.members]
+    hosts = len({finding.host for finding in found})
+    where = f"on GPU {spans(gpus)} in all" if hosts == 1 else f"on {hosts} nodes"
+    evidence = (*worst.evidence, f"The same holds for {who(others)}, {where}.")
+    return replace(worst, gpus=gpus, pids=pids, evidence=evidence, members=(*worst.members, *others))
+
+
+def _accounts(observed: Observations, waste: dict[Member, float]) -> Iterator[StepAccount]:
+    """A team's is that of the rank that waits least."""
+    in_teams = {rank for team in observed.teams for rank in team.ranks}
+    subjects = [(process, 0.0) for process in observed.processes if process not in in_teams]
+    for team in (team for team in observed.teams if not team.is_stuck):
+        rank, time = min(zip(team.ranks, team.times, strict=True), key=lambda pair: pair[1].waiting or 0)
+        subjects.append((rank, time.waiting or 0))
+    for process, waiting in subjects:
+        if process.main and process.account.is_known and not process.frozen and process.phase != "waits for input":
+            yield _account(process, waste.get(process.member, 0), waiting)
+
+
+def _account(process: ObservedProcess, wasteful: float, waiting: float) -> StepAccount:
+    load = process.account.load
+    waiting = min(waiting, load)
+    wasteful = min(wasteful, load - waiting)
+    causes = [(str(activity), float(share)) for activity, share in process.account.idle.items() if share >= LEAST_CAUSE]
+    if (rest := 100 - load - sum(share for _, share in causes)) >= LEAST_CAUSE:
+        causes.append(("other", rest))
+    idle = tuple(sorted(causes, key=lambda cause: -cause[1]))
+    useful = load - waiting - wasteful
+    return StepAccount(process.member, process.step_time, useful, wasteful, waiting, idle, process.lines is not None)

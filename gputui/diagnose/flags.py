@@ -28,18 +28,19 @@ class Flags:
             self._judge()
 
     def _judge(self) -> None:
-        # The rules take 12 ms to import, and the first frame does not need them.
+        # The rules take 50 ms to import, and the first frame does not need them.
         from gputui.diagnose.engine import all_rules
-        from gputui.diagnose.scene import Evidence, Observations
+        from gputui.diagnose.evidence import Evidence
+        from gputui.diagnose.observations import Observations
 
         observed = Observations(Evidence(list(self.frames), everyone=True))
         watched = self.frames[-1].time - self.frames[0].time
         found: set[tuple[Row, str]] = set()
         for rule in all_rules():
-            if hasattr(rule, "WORD") and watched >= getattr(rule, "WORD_AFTER", 0):
+            if rule.word and watched >= rule.word_after:
                 for finding in rule.find(observed):
-                    pids = (None,) if getattr(rule, "ABOUT_THE_CARD", False) else finding.pids
-                    found |= {((pid, gpu), rule.WORD) for pid in pids for gpu in finding.gpus}
+                    pids = (None,) if rule.word_is_the_cards else finding.pids
+                    found |= {((pid, gpu), rule.word) for pid in pids for gpu in finding.gpus}
         scores = {key: self._scores.get(key, 0) + (1 if key in found else -1) for key in found | self._scores.keys()}
         self._scores = {key: min(score, CONFIRMATIONS) for key, score in scores.items() if score > 0}
         self.words = {

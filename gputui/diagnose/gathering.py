@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from gputui.diagnose.scene import Evidence
+from gputui.diagnose.evidence import Evidence
 from gputui.model.frame import Frame, Process
 from gputui.model.probe import Facts, Lines, Memory
 from gputui.model.requests import DumpStacks, FindProcess, MeasureLines, MeasureMemory, ReadFacts, SampleStacks, Target

@@ -1,52 +1,32 @@
 """What the rules read about one process."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
-from gputui.diagnose.activities import DEVICE_WAITS, Activity, activity_of, is_training, is_validating
-from gputui.diagnose.stalls import WORKING_CPU, load_of
-from gputui.model.findings import Finding
-from gputui.model.frame import Frame, Gpu, GpuUse, Process
-from gputui.model.stacks import Call, Profile, ThreadSamples
-from gputui.stacks.groups import spans, users_call
-from gputui.stacks.tally import Calls
+from gputui.diagnose.account import Account
+from gputui.diagnose.activities import DEVICE_WAITS
+from gputui.diagnose.cards import IDLE_BELOW, CardUse
+from gputui.diagnose.gpu_work import GpuWork
+from gputui.diagnose.host_time import HostTime, Inside
+from gputui.diagnose.samples import Samples
+from gputui.diagnose.stalls import WORKING_CPU
+from gputui.diagnose.threads import Threads
+from gputui.model.findings import Finding, Member
+from gputui.model.frame import Frame, Process
+from gputui.model.stacks import Call, Conditions, Profile
 from gputui.system import formats
 from gputui.system.averages import mean
 
-FED_FROM = 85  # utilization from which a GPU is not short of work, so that no hot line is a fault
-IDLE_BELOW = 0.5
-SHARED_FROM = 15  # points of the card's time that other processes take
-STILL_FROM = 97  # percent of samples in one place: a few reads of a running interpreter are always torn
-# An activity is named once it takes this much of the time, and this much of the time that the GPU lacks work.
-LEAST_SHARE, LEAST_PART = 15, 0.35
+FED_FROM = 85  # the load from which a GPU is not short of work, so that no hot line is a fault
+PHASE_FROM = 25  # percent of the samples
 
 
-class Samples(Counter[Calls]):
-    def share(self, part: "Samples") -> float:
-        return 100 * part.total() / (self.total() or 1)
+class Blindness(NamedTuple):
+    """Why it was not seen from outside, or from inside."""
 
-    @property
-    def location(self) -> Call | None:
-        """The user's line under which most of them are."""
-        return next((call for call, _ in self.lines.most_common(1)), None)
-
-    @cached_property
-    def lines(self) -> Counter[Call]:
-        """Counted once, since every rank is compared with every other. So add no sample after reading it."""
-        lines: Counter[Call] = Counter()
-        for calls, count in self.items():
-            if call := users_call(calls):
-                lines[call] += count
-        return lines
-
-    @property
-    def still(self) -> bool:
-        return bool(self) and 100 * max(self.lines.values(), default=0) >= STILL_FROM * self.total()
-
-
-def named(call: Call | None) -> str:
-    return f"{call.function} ({call.where})" if call else "an unknown place"
+    stacks: str | None = None
+    inside: str | None = None
 
 
 class ObservedProcess:
@@ -56,87 +36,52 @@ class ObservedProcess:
         self,
         seen: list[tuple[Frame, Process]],
         profiles: Sequence[Profile],
-        error: str | None,
-        gpu_pids: set[int],
-        processes_on_card: Counter[int],
+        threads: Threads,
+        card: CardUse,
+        inside: Inside,
+        blindness: Blindness,
     ) -> None:
-        self.seen, self.profiles, self.error = seen, profiles, error
+        self.seen, self.profiles, self.threads, self.card, self.blindness = seen, profiles, threads, card, blindness
         self.frame, self.latest = seen[-1]
         self.host, self.pid = self.frame.host, self.latest.pid
-        self._gpu_pids, self._processes_on_card = gpu_pids, processes_on_card
+        self.facts, self.lines, self.memory = self._inside = inside
         self.rank = next((profile.rank for profile in profiles), self.latest.rank)
-
-    def _uses(self, frame: Frame, process: Process) -> Iterator[tuple[GpuUse, Gpu]]:
-        # In a container, a process may be known only to be on one of the cards.
-        unplaced = [GpuUse(gpu.index) for gpu in frame.gpus if gpu.memory_used] if process.origin == "device" else []
-        for use in process.gpus or unplaced:
-            if (gpu := frame.gpu(use.gpu)) and not gpu.error and not gpu.stale_since:
-                yield use, gpu
-
-    @cached_property
-    def loads(self) -> dict[int, float]:
-        """Its share of each card's time."""
-        found: dict[int, list[float | None]] = {}
-        for frame, process in self.seen:
-            for use, gpu in self._uses(frame, process):
-                alone = self._processes_on_card[gpu.index] <= 1
-                found.setdefault(gpu.index, []).append(gpu.util if alone else load_of(use, gpu))
-        return {index: load for index, loads in found.items() if (load := mean(loads)) is not None}
-
-    @cached_property
-    def gpus(self) -> tuple[int, ...]:
-        """The cards that it works on, or failing that holds."""
-        working = [index for index, load in self.loads.items() if load >= IDLE_BELOW]
-        return tuple(sorted(working or {use.gpu for use, _ in self._uses(self.frame, self.latest)}))
-
-    @cached_property
-    def readings(self) -> list[Gpu]:
-        return [gpu for frame, process in self.seen for _, gpu in self._uses(frame, process) if gpu.index in self.gpus]
-
-    def reading(self, name: str) -> float | None:
-        return mean(getattr(gpu, name) for gpu in self.readings)
+        self.member = Member(self.host, self.pid, self.rank)
+        self.conditions = next((profile.conditions for profile in profiles), None) or Conditions()
+        self.has_peers = self.rank is not None
 
     @cached_property
     def load(self) -> float | None:
-        return mean(self.loads.get(index) for index in self.gpus)
-
-    @cached_property
-    def shared(self) -> bool:
-        """If so, the card's readings are not this job's."""
-        if (self.reading("util") or 0) - (self.load or 0) >= SHARED_FROM:
-            return True
-        others = [
-            use
-            for p in self.frame.processes
-            if p.pid != self.pid and p.origin != "outside"
-            for use in p.gpus
-            if use.gpu in self.gpus and use.computes
-        ]
-        return any(use.share is None for use in others)
+        """The share of the time in which its GPU has work from it."""
+        by_the_probe = None if self.lines is None or self.lines.gpu_idle is None else 100 - self.lines.gpu_idle
+        if by_the_probe is not None and (self.card.load is None or self.card.shared or self.card.shared_with_peers):
+            return by_the_probe
+        return self.card.load
 
     @property
     def fed(self) -> bool:
-        return (self.load or 0) >= FED_FROM and not self.shared
+        return (self.load or 0) >= FED_FROM and (not self.card.shared or self.lines is not None)
 
     @property
     def card_lacks_work(self) -> bool:
-        return (util := self.reading("util")) is not None and util < FED_FROM
+        util = self.card.reading("util")
+        return self.card.is_mig if util is None else util < FED_FROM
 
     @property
     def idle(self) -> bool:
         return self.load is not None and self.load < IDLE_BELOW
 
-    @property
-    def card(self) -> str:
-        return f"GPU {spans(self.gpus)}" if self.gpus else f"PID {self.pid}"
+    def own_reading(self, name: str) -> float | None:
+        """One of the card's, unless other jobs have a part in it."""
+        return None if self.card.shared else self.card.reading(name)
 
     @cached_property
     def cpu(self) -> float | None:
         return mean(process.cpu for _, process in self.seen)
 
-    @property
-    def gil(self) -> float | None:
-        return mean(profile.gil for profile in self.profiles)
+    @cached_property
+    def worker_cpus(self) -> list[float]:
+        return self.threads.worker_cpus(self.seen)
 
     @property
     def cores(self) -> int | None:
@@ -150,165 +95,120 @@ class ObservedProcess:
             return measured
         return max(self.cores - ((self.cpu or 0) + sum(self.worker_cpus)) / 100, 0)
 
-    def _samples(self, chosen: Iterable[tuple[Profile, ThreadSamples]]) -> Samples:
-        samples = Samples()
-        for profile, thread in chosen:
-            for stack in thread.stacks:
-                samples[tuple(profile.calls[at] for at in stack.calls)] += stack.count
-        return samples
-
     @cached_property
-    def _threads(self) -> list[tuple[Profile, ThreadSamples]]:
-        return [
-            (profile, thread)
-            for profile in self.profiles
-            for thread in profile.threads
-            if thread.pid == self.pid or thread.pid not in self._gpu_pids
-        ]
+    def host_time(self) -> HostTime:
+        util, sm = self.card.reading("util"), self.own_reading("sm_active")
+        fill = sm / util if sm is not None and util else None
+        gil = mean(profile.gil for profile in self.profiles)
+        return HostTime(self.threads, self._inside, gil, self.card.load, fill)
 
-    @cached_property
-    def _training_threads(self) -> list[ThreadSamples]:
-        """The main thread, unless it only waits for one that trains, as in a W&B sweep or a Ray worker."""
-        own = [(profile, thread) for profile, thread in self._threads if not thread.worker]
-        main = self._samples(found for found in own if found[1].main)
-        if main.still and not any(map(is_training, main)):
-            training = [found[1] for found in own if any(map(is_training, self._samples([found])))]
-            if len({thread.name for thread in training}) == 1:
-                return training
-        return [thread for _, thread in own if thread.main]
-
-    @cached_property
+    @property
     def main(self) -> Samples:
-        return self._samples(found for found in self._threads if found[1] in self._training_threads)
+        return self.host_time.main
+
+    @cached_property
+    def account(self) -> Account:
+        sm = None if self.card.shared_with_peers else self.own_reading("sm_active")
+        return Account(self.host_time, self.load, sm, self.lines, self.card.shared and self.lines is None)
+
+    @cached_property
+    def gpu_work(self) -> GpuWork:
+        return GpuWork(self.lines)
+
+    def runs(self, library: str) -> bool:
+        return any(stack.passes_through(f"^({library})") for stack in self.main)
+
+    @cached_property
+    def framework(self) -> str:
+        """Those that leave no frames in a stack are known by the source lines."""
+        if self.facts is None:
+            code = " ".join(call.source or "" for call, _ in self.main.lines)
+            for name, library, words in (
+                ("jax", "jax/|flax/", ("jnp.", "jax.", "block_until_ready")),
+                ("tensorflow", "tensorflow/|keras/", ("tf.",)),
+                ("cupy", "cupy/", ("cp.", "cupy.")),
+            ):
+                if self.runs(library) or name in self.conditions.frameworks or any(word in code for word in words):
+                    return name
+        return "torch"
 
     @property
-    def script(self) -> str:
-        return self.main.most_common(1)[0][0][-1].path
-
-    def runs(self, *libraries: str) -> bool:
-        return any(call.file.startswith(libraries) for calls in self.main for call in calls)
-
-    @cached_property
-    def helpers(self) -> Samples:
-        """Its workers and other threads, while they work or are in the user's code."""
-        others = [found for found in self._threads if found[1] not in self._training_threads]
-        if busy := self._samples(found for found in others if (found[1].cpu or 0) >= WORKING_CPU):
-            return busy
-        asleep = self._samples(others)
-        return Samples({calls: n for calls, n in asleep.items() if calls[0].own and activity_of(calls) == "data"})
-
-    @cached_property
-    def worker_cpus(self) -> list[float]:
-        """Of the children that load data or work."""
-        loading = {
-            t.pid
-            for profile, t in self._threads
-            if t.worker
-            and any("data/_utils/worker" in profile.calls[at].file for stack in t.stacks for at in stack.calls)
-        }
-        children: dict[int, list[float | None]] = {}
-        for frame, _ in self.seen:
-            for child in frame.processes:
-                if child.parent == self.pid and child.origin == "child":
-                    children.setdefault(child.pid, []).append(child.cpu)
-        cpus = {pid: mean(found) or 0 for pid, found in children.items()}
-        return [cpu for pid, cpu in cpus.items() if pid in loading or cpu >= WORKING_CPU]
-
-    @cached_property
-    def _by_activity(self) -> dict[Activity, Samples]:
-        found: dict[Activity, Samples] = {}
-        for calls, count in self.main.items():
-            activity = activity_of(calls)
-            if activity == "waiting" and self.helpers and not calls[0].own:
-                activity = self._delegated_activity
-            elif activity == "graph" and self.helpers_do("data"):
-                activity = "data"
-            found.setdefault(activity, Samples())[calls] += count
-        return found
-
-    @cached_property
-    def _delegated_activity(self) -> Activity:
-        """A main thread that only waits for threads of its own, as with DataParallel, is doing what they do."""
-        if self.helpers_do("launch"):
-            return "launch"
-        return "io" if self.helpers_do("io") else "data"
-
-    def helpers_do(self, activity: Activity) -> bool:
-        return any(activity_of(calls) == activity for calls, _ in self.helpers.most_common(1))
-
-    def doing(self, *activities: Activity) -> Samples:
-        return Samples(
-            {calls: count for activity in activities for calls, count in self._by_activity.get(activity, {}).items()}
-        )
-
-    def time_in(self, *activities: Activity) -> float:
-        return self.main.share(self.doing(*activities))
+    def steps_advance(self) -> bool:
+        counts = [process.steps for _, process in self.seen if process.steps]
+        return bool(counts) and counts[-1] > counts[0]
 
     @property
-    def hidden_in_a_graph(self) -> bool:
-        return self.time_in("graph") > 50
+    def step_time(self) -> float | None:
+        if self.lines and self.lines.step_time and self.latest.steps and self.steps_advance:
+            return self.lines.step_time
+        return self.latest.step_time if self.steps_advance else None
 
     @cached_property
     def phase(self) -> str | None:
         """What it is busy with in place of its steps, if anything."""
-        if self.time_in("prompt") > 50:
+        if self.host_time.share("prompt") > 50:
             return "waits for input"
-        if self.time_in("preparing") > 25:
+        if self.host_time.share("starting", "compiling") > PHASE_FROM:
             return "is starting up or compiling"
-        validating = Samples({calls: count for calls, count in self.main.items() if is_validating(calls)})
-        return "is validating" if self.main.share(validating) > 25 and not self.frozen else None
+        validating = Samples({stack: count for stack, count in self.main.items() if stack.is_validating})
+        return "is validating" if self.main.share(validating) > PHASE_FROM and not self.frozen else None
 
     @cached_property
     def frozen(self) -> bool:
         """Nothing moves, and nothing computes: a spin in a wait for the GPU or a peer is no computing."""
-        computes = (self.cpu or 0) >= WORKING_CPU and self.time_in(*DEVICE_WAITS) < 50
-        helped = any(cpu >= WORKING_CPU for cpu in self.worker_cpus) or (bool(self.helpers) and not self.helpers.still)
-        return self.idle and self.main.still and not computes and not helped
-
-    def held_up_by(self, share: float) -> bool:
-        """Whether so much of its time explains why its GPU lacks work."""
-        if self.load is None or self.load >= FED_FROM or self.phase or self.frozen:
+        if not self.main.still or self.steps_advance or not (self.idle or self.card.load is None):
             return False
-        # On a shared card a low share may be the neighbours' doing, so more is asked.
-        return share >= (50 if self.shared else max(LEAST_SHARE, LEAST_PART * (100 - self.load)))
-
-    def idle_for(self, share: float) -> str:
-        """How much of that time its GPU waits: it first works off what was already launched."""
-        return f"{min(share, 100 - (self.load or 0)):.0f}% of the time"
-
-    @cached_property
-    def card_facts(self) -> str:
-        names = {
-            "util": "utilization",
-            "sm_active": "SM activity",
-            "tensor_active": "tensor cores",
-            "dram_active": "DRAM",
-        }
-        facts = [f"{label} {value:.0f}%" for name, label in names.items() if (value := self.reading(name)) is not None]
-        power, limit = self.reading("power"), self.reading("power_limit")
-        if power and limit:
-            facts.append(f"{power:.0f} of {limit:.0f} W")
-        return f"{self.card}: {', '.join(facts) or 'no readings'}."
+        helpers = self.threads.helpers
+        computes = (self.cpu or 0) >= WORKING_CPU and (self.host_time.share(*DEVICE_WAITS) < 50 or not self.idle)
+        helped = any(cpu >= WORKING_CPU for cpu in self.worker_cpus) or (bool(helpers) and not helpers.still)
+        return not computes and not helped
 
     @property
-    def caveats(self) -> list[str]:
-        caveats = [f"Its stacks could not be read. {self.error}"] if self.error else []
-        if self.shared:
-            caveats.append(
-                f"The card is shared, so its readings are not this job's. Its share is {formats.percent(self.load)}."
-            )
-        elif self.readings and self.reading("sm_active") is None:
-            caveats.append(
-                "This card gives no SM, tensor core or DRAM activity, so how well the kernels fill it is unknown."
-            )
-        if self.hidden_in_a_graph and not self.fed:
-            caveats.append(
-                "TensorFlow runs each step as one graph, tf.data included, and no Python stack shows into it."
-            )
-        return caveats
+    def is_held_up(self) -> bool:
+        """It makes its steps, and its GPU lacks work."""
+        return (self.load is None or self.load < FED_FROM) and bool(self.main) and not self.phase and not self.frozen
+
+    def _caveats(self) -> Iterator[str]:
+        if self.blindness.stacks:
+            yield f"Its stacks could not be read. {self.blindness.stacks}"
+        if self.blindness.inside and self.lines is None:
+            yield f"It was not measured inside. {self.blindness.inside}"
+        if self.card.shared:
+            share = formats.percent(self.card.load)
+            yield f"The card is shared, so its readings are not this job's. Its share is {share}."
+        elif self.card.is_mig:
+            yield "A MIG instance gives no utilization."
+        elif self.card.readings and self.card.reading("sm_active") is None and self.lines is None:
+            yield "This card gives no SM, tensor core or DRAM activity, so how well the kernels fill it is unknown."
+        if self.host_time.share("graph") > 50 and not self.fed:
+            yield "TensorFlow runs each step as one graph, tf.data included, and no Python stack shows into it."
 
     def finding(
-        self, id: str, weight: float, summary: str, advice: str, location: Call | None = None, facts: Iterable[str] = ()
+        self,
+        id: str,
+        summary: str,
+        advice: str,
+        location: Call | None = None,
+        facts: Iterable[str] = (),
+        *,
+        gain: float | None = None,
+        weight: float | None = None,
+        measured: bool = False,
     ) -> Finding:
-        evidence = (*facts, self.card_facts, *self.caveats)
-        return Finding(id, self.host, self.gpus, (self.pid,), summary, evidence, advice, location, weight)
+        """Without a weight, it ranks by its gain."""
+        if weight is None:
+            weight = 100 - 100 / gain if gain else 100
+        return Finding(
+            id,
+            self.host,
+            self.card.gpus,
+            (self.pid,),
+            summary,
+            (*filter(None, facts), self.card.facts, *self._caveats()),
+            advice,
+            location,
+            weight,
+            gain=gain and float(f"{gain:.3g}"),
+            measured=measured,
+            members=(self.member,),
+        )

@@ -4,11 +4,12 @@ from collections import deque
 from dataclasses import replace
 
 from gputui.diagnose.engine import diagnose
+from gputui.diagnose.evidence import Evidence
 from gputui.diagnose.flags import EVERY, FRAMES
-from gputui.diagnose.scene import Evidence
 from gputui.model.events import Event
-from gputui.model.findings import Finding
+from gputui.model.findings import Diagnosis, Finding
 from gputui.model.frame import Frame
+from gputui.model.probe import Facts, Lines, Memory
 from gputui.model.stacks import Dump, Profile, Stack, ThreadSamples
 
 SETTLE = 2.0  # seconds within which profiles count as taken together
@@ -31,6 +32,8 @@ class RecordingDiagnosis:
         self._recent: dict[str, deque[Frame]] = {}
         self._sparse: dict[str, list[Frame]] = {}
         self._pending: list[Profile] = []
+        self._measured: list[Facts | Lines | Memory] = []
+        self.last = Diagnosis()  # of the last profiles
         self._lasted = 0.0
         self._found: dict[object, Finding] = {}
         self._judged: set[str] = set()
@@ -50,6 +53,8 @@ class RecordingDiagnosis:
                 del sparse[:-1]
         elif isinstance(message, Profile):
             self._pending.append(message)
+        elif isinstance(message, Facts | Lines | Memory):
+            self._measured.append(message)
         elif isinstance(message, Event) and message.kind == "stall":
             self._pending += [
                 _as_profile(dump, message.time) for dump in message.dumps if dump.main and dump.worker_of is None
@@ -61,16 +66,20 @@ class RecordingDiagnosis:
         start, end = min(p.time - p.seconds for p in profiles) - 1, max(p.time for p in profiles) + 0.5
         frames = [frame for recent in self._recent.values() for frame in recent if start <= frame.time <= end]
         sampled = {(profile.host, profile.pid) for profile in profiles}
-        findings = [f for f in diagnose(Evidence(frames, profiles)) if any((f.host, pid) in sampled for pid in f.pids)]
+        measured, self._measured = self._measured, []
+        self.last = diagnose(Evidence(frames, profiles, measured=measured)).about({pid for _, pid in sampled})
+        findings = [f for f in self.last.findings if any((member.host, member.pid) in sampled for member in f.members)]
         # A second or two is too short to show growth; the frames alone are judged for that.
         self._note(
-            [f for f in findings if f.id != "memory-growth" or end - start > 4], min(start, end - self._lasted), end
+            [f for f in findings if not f.id.endswith("growth") or end - start > 4], min(start, end - self._lasted), end
         )
         self._judged |= {profile.host for profile in profiles}
         self._lasted = 0
 
     def _judge_frames(self, frames: list[Frame]) -> None:
-        self._note([f for f in diagnose(Evidence(frames)) if f.id != "unclear"], frames[0].time, frames[-1].time)
+        self._note(
+            [f for f in diagnose(Evidence(frames)).findings if f.id != "unclear"], frames[0].time, frames[-1].time
+        )
         self._judged.add(frames[0].host)
 
     def _note(self, findings: list[Finding], start: float, end: float) -> None:

@@ -3,10 +3,47 @@
 from typing import Any
 
 from gputui.export.stacks_json import call_json
-from gputui.model.findings import Finding
+from gputui.model.findings import Diagnosis, Finding, RankTime, StepAccount
+
+
+def diagnosis_json(diagnosis: Diagnosis) -> dict[str, Any]:
+    return {
+        "version": 1,
+        "findings": list(map(finding_json, diagnosis.findings)),
+        "accounts": list(map(_account, diagnosis.accounts)),
+        "ranks": [_rank(rank, number) for number, team in enumerate(diagnosis.teams) for rank in team],
+    }
 
 
 def finding_json(finding: Finding) -> dict[str, Any]:
     fields = {key: getattr(finding, key) for key in ("id", "host", "gpus", "pids", "summary", "evidence", "advice")}
     times = {"times": [{"start": start, "end": end} for start, end in finding.times]} if finding.times else {}
-    return fields | {"location": finding.location and call_json(finding.location)} | times
+    return {
+        **fields,
+        "location": finding.location and call_json(finding.location),
+        "gain": finding.gain,
+        "basis": "measured" if finding.measured else "inferred",
+        "processes": [member._asdict() for member in finding.members],
+        **times,
+    }
+
+
+def _share(share: float | None) -> float | None:
+    return None if share is None else round(share, 1)
+
+
+def _account(account: StepAccount) -> dict[str, Any]:
+    return {
+        **account.member._asdict(),
+        "step_time": account.step_time,
+        "useful": _share(account.useful),
+        "wasteful": _share(account.wasteful),
+        "waiting": _share(account.waiting),
+        "idle": {cause: _share(share) for cause, share in account.idle},
+        "seen_inside": account.seen_inside,
+    }
+
+
+def _rank(rank: RankTime, team: int) -> dict[str, Any]:
+    shares = {name: _share(getattr(rank, name)) for name in ("compute", "data", "other", "waiting")}
+    return {**rank.member._asdict(), "team": team, "step_time": rank.step_time, **shares}

@@ -15,6 +15,7 @@ DEBUG_VARIABLES = {
     "JAX_DEBUG_NANS": r"(?i)1|true|yes|on",
     "JAX_DISABLE_JIT": r"(?i)1|true|yes|on",
 }
+FRAMEWORKS = {"jax": "/jaxlib/", "tensorflow": "/tensorflow/", "cupy": "/cupy/"}
 LISTENING = rb"(?m)^ *\d+: \S+ \S+ 0A(?: +\S+){5} +(\d+)"  # in /proc/net/tcp, down to the socket's inode
 LARGEST_TABLE = 2**22
 
@@ -41,7 +42,7 @@ class ConditionWatch:
         quota = procfs.read(f"{self._quota.folder}/cpu.stat") if self._quota else None
         return Counters(
             time.monotonic(),
-            _number(rb"^\d+ (\d+)", procfs.read(f"/proc/{pid}/schedstat")),
+            _number(rb"^\d+ (\d+) \d\d", procfs.read(f"/proc/{pid}/schedstat")),  # gVisor counts no turns
             _number(rb"\nvoluntary_ctxt_switches:\s+(\d+)", procfs.read(f"/proc/{pid}/status", 16384)),
             _number(rb"rchar: (\d+)", io),
             _number(rb"wchar: (\d+)", io),
@@ -59,7 +60,6 @@ class ConditionWatch:
             return round(float(scale * (after - before) / max(end.time - start.time, 1e-3)), 1)
 
         periods, throttled = rate("periods"), rate("throttled_periods")
-        environment = hook_report.environment(self._pid) or {}
         return Conditions(
             queued=rate("queued", 100 / 1e9),
             throttled=round(100 * throttled / periods, 1) if periods and throttled is not None else None,
@@ -68,15 +68,26 @@ class ConditionWatch:
             write_rate=rate("written"),
             listens=_listens(self._pid),
             ram_limit=cgroups.memory_limit(cgroups.listing(self._pid)),
-            debug_variables=tuple(
-                name for name, on in DEBUG_VARIABLES.items() if re.match(on, environment.get(name, ""))
-            ),
+            frameworks=_frameworks(self._pid),
+            debug_variables=debug_variables(self._pid),
         )
+
+
+def debug_variables(pid: int) -> tuple[str, ...]:
+    environment = hook_report.environment(pid) or {}
+    return tuple(name for name, on in DEBUG_VARIABLES.items() if re.match(on, environment.get(name, "")))
 
 
 def _number(pattern: bytes, text: bytes | None) -> int | None:
     found = re.search(pattern, text or b"")
     return int(found[1]) if found else None
+
+
+def _frameworks(pid: int) -> tuple[str, ...]:
+    loaded = "\n".join(procfs.mapped_files(pid))
+    if "/libtorch_cuda" in loaded:  # the others are then most likely there for a loader or a logger
+        return ()
+    return tuple(name for name, folder in FRAMEWORKS.items() if folder in loaded)
 
 
 def _listens(pid: int) -> bool:

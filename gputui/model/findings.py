@@ -1,8 +1,15 @@
-"""What holds a GPU back."""
+"""What holds a GPU back. Shares are in percent of a step."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from gputui.model.stacks import Call
+
+
+class Member(NamedTuple):
+    host: str
+    pid: int
+    rank: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -10,10 +17,56 @@ class Finding:
     id: str
     host: str
     gpus: tuple[int, ...]
-    pids: tuple[int, ...]
+    pids: tuple[int, ...]  # on that host
     summary: str
     evidence: tuple[str, ...] = ()
     advice: str = ""
     location: Call | None = None
-    weight: float = 0  # roughly the share of a GPU that it wastes; findings are ranked by it
+    weight: float = 0  # the share of the time that mending it would save, or more for what ends a job; it ranks them
     times: tuple[tuple[float, float], ...] = ()  # when it held, in a recording
+    gain: float | None = None  # the most that mending it could speed the job up
+    measured: bool = False  # or else inferred
+    members: tuple[Member, ...] = ()  # on all hosts
+    held_up: tuple[Member, ...] = ()  # other ranks, which wait because of it
+
+    def concerns(self, pids: set[int]) -> bool:
+        return not pids.isdisjoint((*self.pids, *(member.pid for member in (*self.members, *self.held_up))))
+
+
+@dataclass(frozen=True, slots=True)
+class StepAccount:
+    """Where one process's time goes. The shares add up to 100."""
+
+    member: Member
+    step_time: float | None
+    useful: float  # GPU work in which no fault was found
+    wasteful: float
+    waiting: float  # for other ranks
+    idle: tuple[tuple[str, float], ...]  # by what the host was doing, the largest first
+    seen_inside: bool
+
+
+@dataclass(frozen=True, slots=True)
+class RankTime:
+    member: Member
+    step_time: float | None
+    compute: float | None
+    data: float | None  # the host waits for it or loads it
+    other: float | None  # the host's other work that is not for the GPU
+    waiting: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnosis:
+    findings: tuple[Finding, ...] = ()  # the most important first
+    accounts: tuple[StepAccount, ...] = ()  # of each job, by the rank that sets its pace
+    teams: tuple[tuple[RankTime, ...], ...] = ()
+
+    def about(self, pids: set[int]) -> "Diagnosis":
+        teams = tuple(team for team in self.teams if any(rank.member.pid in pids for rank in team))
+        with_peers = pids | {rank.member.pid for team in teams for rank in team}
+        return Diagnosis(
+            tuple(finding for finding in self.findings if finding.concerns(pids)),
+            tuple(account for account in self.accounts if account.member.pid in with_peers),
+            teams,
+        )

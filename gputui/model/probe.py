@@ -42,6 +42,7 @@ class LineTime:
     backward: float | None = None  # the part of `gpu`, or on the CPU of `host`
     rate: Rate = Rate()
     operations: tuple[Operation, ...] = ()  # those that are not under a line of `inside`
+    visits: float = 0  # in a step; fewer than there were, in a loop of plain Python
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,6 +175,7 @@ class Facts:
     pid: int
     trains: bool = False  # an optimizer has stepped
     debug_settings: tuple[str, ...] = ()
+    debug_lines: tuple[Call, ...] = ()  # of the job's own, which may have made such a setting
     tf32: bool = False  # for matrix products
     autocast: bool = False  # an object for it exists
     cudnn_benchmark: bool = False

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
 
 from gputui.model.captures import Capture, Captures, CaptureSummary
 from gputui.model.cluster import Cluster
-from gputui.model.findings import Finding
+from gputui.model.findings import Diagnosis
 from gputui.model.frame import Process
 from gputui.model.series import Logdirs, Scalars, ScalarUpdate, View
 from gputui.model.stacks import Dumps, Profile
@@ -250,5 +250,5 @@ class ReadCluster(Request[Cluster], reach=Reach.HERE, deadline=120, late="Slurm 
 
 
 @dataclass(frozen=True)
-class ReadFindings(Request[list[Finding]], reach=Reach.RECORDING, deadline=600, late=FILES_ARE_LATE):
+class ReadFindings(Request[Diagnosis], reach=Reach.RECORDING, deadline=600, late=FILES_ARE_LATE):
     """Of a recording: those that held around the moment being shown."""

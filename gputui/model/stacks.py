@@ -87,6 +87,7 @@ class Conditions:
     write_rate: float | None = None
     listens: bool = False  # on a TCP port
     ram_limit: int | None = None
+    frameworks: tuple[str, ...] = ()  # other than torch, by the libraries that it has loaded
     debug_variables: tuple[str, ...] = ()  # the names of those that are set
 
 

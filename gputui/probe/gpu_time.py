@@ -92,7 +92,8 @@ def _on_the_hosts_clock(stretch: Stretch) -> tuple[Callable[[int], float], float
         time = events[event] - early[1]
         return time - drift * (time - early[0])
 
-    delays = [lag for time, event in stretch.references if not math.isnan(lag := fired(event) - time)]
+    queued = zip(stretch.references, stretch.references_done, strict=False)
+    delays = [lag for (_, event), done in queued if not math.isnan(lag := fired(event) - done)]
     return fired, median(delays) if delays else 0.0
 
 

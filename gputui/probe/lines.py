@@ -37,6 +37,7 @@ class Sums:
     probe: float = 0
     backward: float = 0
     calls: int = 0
+    visits: int = 0
     flops: int = 0
     bytes: int = 0
 
@@ -73,6 +74,8 @@ class Account:
                 sums.gpu += timed.work[at]
                 sums.idle += timed.idle[at] * untraced
                 sums.unsure += timed.unsure[at]
+            if mark.kind == Kind.LINE:
+                sums.visits += 1
             if mark.kind == Kind.AFTER_NODES:
                 self.waiting += timed.work[at] + timed.idle[at] if timed else host
             if mark.backward:
@@ -187,6 +190,7 @@ class Summary:
             backward=backward,
             rate=self._rate(sums, sums.flops, sums.bytes, sums.gpu - sums.backward),
             operations=tuple(operations[:MOST_OPERATIONS]),
+            visits=round(sums.visits / (self._account.steps or 1), 2),
         )
 
     def _operation(self, number: int, sums: Sums) -> Operation:

@@ -2,7 +2,7 @@
 
 from array import array
 from base64 import b64decode
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from itertools import pairwise
 from statistics import median
@@ -47,6 +47,7 @@ class Stretch(NamedTuple):
     events: list[float]  # each one's time on the GPU's clock, or NaN
     samples: list[tuple[float, int]]  # a moment within a line, and an event that was in the job's stream by then
     references: list[tuple[float, int]]  # when one was put into an empty stream
+    references_done: Sequence[float] = ()  # when each of those calls returned
 
 
 def numbers(text: str) -> list[float]:
@@ -89,6 +90,7 @@ def read_stretch(raw: dict[str, Any], places: list[Place]) -> Stretch:
         numbers(raw.get("events", "")),
         [(time, int(event)) for time, event in rows(raw.get("samples", ""), 2) if event != NOTHING],
         [(time, int(event)) for time, event in rows(raw.get("references", ""), 2)],
+        numbers(raw.get("references_done", "")),
     )
 
 

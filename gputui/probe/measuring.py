@@ -1,12 +1,14 @@
 """Carries out the requests that measure inside a local process."""
 
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
-from gputui.host import ranks
+from gputui.host import conditions, ranks
 from gputui.model.frame import Frame
 from gputui.model.probe import Facts, Lines, Memory
 from gputui.model.requests import Target
@@ -16,6 +18,8 @@ from gputui.probe.source_text import SourceText
 from gputui.system.errors import Failure
 
 SHORTEST, LONGEST = 0.1, 60.0
+DEBUG_SETTING = re.compile("|".join((r"detect_anomaly|cudnn\.enabled|profiler\.profile", *conditions.DEBUG_VARIABLES)))
+MOST_DEBUG_LINES = 8
 
 
 def measure_lines(host: str, target: Target, seconds: float, with_kernels: bool) -> Lines:
@@ -23,6 +27,9 @@ def measure_lines(host: str, target: Target, seconds: float, with_kernels: bool)
     with _reading(target):
         summary = lines.Summary(answer, _text(target, answer))
         result = summary.lines(host, round(time.time(), 3), target.pid, ranks.rank_of(target.pid))
+    if result.card and "CUDA_LAUNCH_BLOCKING" in conditions.debug_variables(target.pid):
+        note = "CUDA_LAUNCH_BLOCKING is on, so the GPU works inside the host's calls, and its work shows as idleness."
+        result = replace(result, notes=(note, *result.notes))
     if not with_kernels:
         return result
     try:
@@ -53,7 +60,8 @@ def read_facts(host: str, target: Target) -> Facts:
     answer = client.ask(target, "facts", SHORTEST)
     with _reading(target):
         facts: Facts = values.load(Facts, {**answer, "host": host, "time": round(time.time(), 3), "pid": target.pid})
-    return facts
+        text = SourceText(target, ((str(path), "", 0) for path in answer["files"]), {})
+    return replace(facts, debug_lines=tuple(islice(text.search(DEBUG_SETTING), MOST_DEBUG_LINES)))
 
 
 def _within_limits(seconds: float) -> float:

@@ -13,6 +13,7 @@ from gputui.probe.marks import Place, SourceLine
 from gputui.probe.source_text import SourceText
 
 MOST_LINES, MOST_INSIDE = 100, 20
+LEAST_SNAPSHOTS = 6  # fewer would rise by chance, in a job whose batches vary
 UNTRACED: Place = (None, None)
 
 Held = Counter[Place]
@@ -65,18 +66,20 @@ class History:
         def held(snapshot: dict[str, Any]) -> Held:
             return Counter({places[place]: int(size) for device, place, size in snapshot["held"] if device == ordinal})
 
+        self._at_steps = bool(answer["whole_steps"])  # and so comparable one by one
         self.times = [float(snapshot["time"]) for snapshot in answer["snapshots"]]
         self.held = [held(snapshot) for snapshot in answer["snapshots"]]
         self._before_backward = held(answer["before_backward"]) if answer["before_backward"] else None
 
     def growth(self, counts: Callable[[Place], bool]) -> int | None:
         """By the least that was held in each third of the window, since a step's own tensors come and go."""
-        if len(self.held) < 3:
+        if len(self.held) < LEAST_SNAPSHOTS:
             return None
         sizes = [(sum(size for place, size in held.items() if counts(place))) for held in self.held]
         edges = [len(sizes) * part // 3 for part in range(4)]
         first, middle, last = (min(zip(sizes[a:b], self.times[a:b], strict=True)) for a, b in pairwise(edges))
-        if not first[0] < middle[0] < last[0]:
+        falls = sum(after < before for before, after in pairwise(sizes))
+        if not first[0] < middle[0] < last[0] or (self._at_steps and falls > 1):
             return 0
         return round(60 * (last[0] - first[0]) / (last[1] - first[1]))
 

@@ -1,5 +1,6 @@
 """The job's source, for the lines that the probe names."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -37,6 +38,11 @@ class SourceText:
         path, function, number = line
         call = replace(self._code.call_at((function, path, number), self._files.get(path)), own=own)
         return replace(call, file=f"cell {call.file.removesuffix('.py')}") if path in self._cells else call
+
+    def search(self, pattern: re.Pattern[str]) -> Iterable[Call]:
+        for path, file in self._files.items():
+            numbers = (number for number, line in enumerate(file.lines, 1) if pattern.search(line.partition("#")[0]))
+            yield from (self.call((path, "", number), own=True) for number in numbers)
 
     def excerpts(self, calls: Iterable[Call]) -> tuple[Excerpt, ...]:
         """Around each call in turn, while there is room."""

@@ -7,7 +7,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from gputui.diagnose import gathering, stalls
-from gputui.diagnose.scene import Evidence, Observations
+from gputui.diagnose.evidence import Evidence
+from gputui.diagnose.observations import Observations
 from gputui.diagnose.stalls import IdlePeriod
 from gputui.model.events import Event
 from gputui.model.frame import Frame

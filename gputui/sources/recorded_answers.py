@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from gputui.diagnose.recorded import RecordingDiagnosis
 from gputui.model import requests
 from gputui.model.captures import CaptureSummary
-from gputui.model.findings import Finding
+from gputui.model.findings import Diagnosis, Finding
 from gputui.model.frame import Frame
 from gputui.model.probe import Facts, Lines, Memory
 from gputui.model.requests import Answer, GpuDetails, Request
@@ -148,7 +148,7 @@ def _read_scalars(request: requests.ReadScalars, replay: Replay) -> Scalars:
 
 
 @answer.register
-def _read_findings(_request: requests.ReadFindings, replay: Replay) -> list[Finding]:
+def _read_findings(_request: requests.ReadFindings, replay: Replay) -> Diagnosis:
     reader, index, at = replay.reader, replay.index, replay.at
     now, diagnosis = replay.now, RecordingDiagnosis()
     # A long stall is stored ever more seldom, so the reading goes on to the next one.
@@ -168,4 +168,7 @@ def _read_findings(_request: requests.ReadFindings, replay: Replay) -> list[Find
         return min(max(start - now, now - end, 0) for start, end in finding.times)
 
     near = [finding for finding in diagnosis.findings() if distance(finding) <= AROUND]
-    return [finding for finding in near if distance(finding) <= min(map(distance, near)) + 2]
+    chosen = tuple(finding for finding in near if distance(finding) <= min(map(distance, near)) + 2)
+    # The account is of the last profiles, and so is shown only with their findings.
+    with_account = any(finding.summary == each.summary for finding in chosen for each in diagnosis.last.findings)
+    return replace(diagnosis.last if with_account else Diagnosis(), findings=chosen)

@@ -1,5 +1,6 @@
 """Numbers and names in few cells."""
 
+import math
 import re
 import time
 
@@ -74,6 +75,11 @@ def seconds(time: float | None) -> str:
     return f"{time * 1e6:.0f}us"
 
 
+def times(factor: float) -> str:
+    """Rounded up, since it is a bound."""
+    return f"{math.ceil(factor):,}x" if factor > 9.9 else f"{math.ceil(10 * factor - 1e-9) / 10:.1f}x"
+
+
 def clock(moment: float, layout: str = "%H:%M:%S") -> str:
     try:
         return time.strftime(layout, time.localtime(moment))
@@ -85,6 +91,10 @@ def counted(count: int, noun: str) -> str:
     if count == 1:
         return f"1 {noun}"
     return f"{count:,} {noun}es" if noun.endswith("s") else f"{count:,} {noun}s"
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def card_name(name: str | None) -> str:

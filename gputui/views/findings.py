@@ -1,29 +1,119 @@
-"""Findings as lines."""
+"""A diagnosis as lines: where the time goes, the ranks side by side, and the findings."""
 
 from collections.abc import Sequence
 
-from gputui.model.findings import Finding
+from gputui.model.findings import Diagnosis, Finding, Member, RankTime, StepAccount
 from gputui.system import formats
-from gputui.views.spans import Line, wrap
+from gputui.views import glyphs
+from gputui.views.spans import Line, Span, flowed, wrap
 from gputui.views.stacks import call_line, source_lines
+from gputui.views.table import Column, Elastic, Table
 
-MOST_TIMES_SHOWN = 4
+MOST_TIMES_SHOWN, MOST_ACCOUNTS, MOST_RANKS = 4, 4, 16
+WIDEST, BAR = 120, 60
 INDENT = "   "
+CAUSES = {
+    "data": "data",
+    "io": "saving",
+    "python": "Python",
+    "waiting": "waits",
+    "copy": "copies",
+    "sync": "fetching",
+    "collective": "peers",
+    "launch": "launching",
+    "graph": "inside the graph",
+    "starting": "starting up",
+}
+
+
+def diagnosis_lines(diagnosis: Diagnosis, width: int) -> list[Line]:
+    width = min(width, WIDEST)
+    blocks = [_account_lines(account, width) for account in diagnosis.accounts[:MOST_ACCOUNTS]]
+    blocks.append(finding_lines(diagnosis.findings, width))
+    blocks += [_rank_lines(team, width) for team in diagnosis.teams]
+    return [line for block in blocks if block for line in ([], *block)][1:]
+
+
+def _name(member: Member) -> str:
+    return f"PID {member.pid}" if member.rank is None else f"Rank {member.rank}"
+
+
+def _account_lines(account: StepAccount, width: int) -> list[Line]:
+    parts = [
+        ("useful GPU work" if account.seen_inside else "GPU busy, not seen into", account.useful, "good"),
+        ("wasteful GPU work", account.wasteful, "bad"),
+        ("waiting for peers", account.waiting, "memory"),
+        *(
+            (f"idle: {CAUSES.get(cause, cause)}", share, "warn" if at == 0 else "sm")
+            for at, (cause, share) in enumerate(account.idle)
+        ),
+    ]
+    step = f"a step takes {formats.seconds(account.step_time)}" if account.step_time else "where the time goes"
+    title: Line = [(" ", ""), (_name(account.member), "bold"), (f": {step}  ", "")]
+    bar = glyphs.stacked_bar([(share / 100, style) for _, share, style in parts], min(max(width - 38, 8), BAR))
+    legend: list[Line] = [
+        [(f"{share:.0f}% ", f"{style} bold"), (name, "muted")] for name, share, style in parts if share >= 1
+    ]
+    return [[*title, *bar], *flowed(legend, width - 2, INDENT)]
+
+
+def _rank_lines(team: Sequence[RankTime], width: int) -> list[Line]:
+    """Of many, those that wait least and those that wait most."""
+    shown = list(team)
+    if len(team) > MOST_RANKS:
+        by_waiting = sorted(team, key=lambda rank: rank.waiting or 0)
+        shown = by_waiting[: MOST_RANKS // 2] + by_waiting[-MOST_RANKS // 2 :]
+
+    def share(name: str, style: str) -> Column[RankTime]:
+        def cell(rank: RankTime) -> Span:
+            return formats.percent(getattr(rank, name)), style
+
+        return Column(name.upper(), cell)
+
+    def bar(rank: RankTime, size: int) -> Line:
+        parts = ((rank.compute, "good"), (rank.waiting, "memory"), (rank.data, "warn"), (rank.other, "sm"))
+        return glyphs.stacked_bar([((part or 0) / 100, style) for part, style in parts], size)
+
+    columns: list[Column[RankTime] | Elastic[RankTime]] = [
+        Column("RANK", lambda rank: ("" if rank.member.rank is None else str(rank.member.rank), "bold"), least=6),
+        Column("HOST", lambda rank: (rank.member.host, ""), right=False, priority=40),
+        Column("PID", lambda rank: (str(rank.member.pid), "")),
+        Column("STEP", lambda rank: (formats.seconds(rank.step_time), "")),
+        *(
+            share(name, style)
+            for name, style in (("compute", "good"), ("waiting", "memory"), ("data", "warn"), ("other", "sm"))
+        ),
+        Elastic("", bar, 10, 30, priority=10),
+    ]
+    table = Table(columns, shown, width)
+    left_out = f"The {len(team) - len(shown):,} ranks between these are in --json."
+    return [
+        table.heading(),
+        *table.lines(),
+        *(wrap(left_out, width, "muted", INDENT) if len(shown) < len(team) else []),
+    ]
 
 
 def finding_lines(findings: Sequence[Finding], width: int) -> list[Line]:
-    width, many_hosts = min(width, 120), len({finding.host for finding in findings}) > 1
+    width, many_hosts = min(width, WIDEST), len({finding.host for finding in findings}) > 1
     lines: list[Line] = []
     for finding in findings:
-        tone = {"healthy": "good", "unclear": "warn"}.get(finding.id, "bad")
-        times = [f"{formats.clock(start)} to {formats.clock(end)}" for start, end in finding.times[:MOST_TIMES_SHOWN]]
-        if len(finding.times) > MOST_TIMES_SHOWN:
-            times.append("…")
-        about = [finding.host, *times] if many_hosts else times
-        lines.append([(" ", ""), (f" {finding.id} ", f"{tone} bold reverse"), ("  " + ", ".join(about), "muted")])
+        lines.append(_headline(finding, many_hosts))
         lines += wrap(finding.summary, width, "bold", INDENT)
         if finding.location:
             lines += [call_line(finding.location, INDENT), *source_lines(finding.location, INDENT)]
         lines += wrap("→ " + finding.advice, width, "good", INDENT)
         lines += [*(line for fact in finding.evidence for line in wrap(fact, width, "muted", INDENT)), []]
     return lines[:-1]
+
+
+def _headline(finding: Finding, with_host: bool) -> Line:
+    tone = {"healthy": "good", "unclear": "warn"}.get(finding.id, "bad")
+    about = [finding.host] if with_host else []
+    if tone == "bad":
+        about.insert(0, "measured" if finding.measured else "inferred")
+    about += [f"{formats.clock(start)} to {formats.clock(end)}" for start, end in finding.times[:MOST_TIMES_SHOWN]]
+    if len(finding.times) > MOST_TIMES_SHOWN:
+        about.append("…")
+    gain: Line = [(f"  up to {formats.times(finding.gain)} faster", "bold")] if finding.gain else []
+    return [(" ", ""), (f" {finding.id} ", f"{tone} bold reverse"), *gain, ("  " + ", ".join(about), "muted")]

@@ -9,7 +9,7 @@ from gputui.model.stacks import Call
 from gputui.system import formats
 from gputui.views import glyphs, source
 from gputui.views.source import Margin
-from gputui.views.spans import UNLIMITED, Line, Span, joined, line_cells
+from gputui.views.spans import UNLIMITED, Line, Span, flowed, joined
 from gputui.views.table import Column, Elastic, Table
 
 MOST_PRINTED, MOST_PRINTED_BELOW = 15, 4
@@ -80,7 +80,7 @@ def _device_kinds(device: DeviceMemory, width: int) -> list[Line]:
     legend: list[Line] = [
         [("━ ", style), (f"{name} ", "muted"), (formats.size(size), "")] for name, size, style in parts
     ]
-    return [[(" ", ""), *_totals(device, held)], [(" ", ""), *bar], *_flowed(legend, width - 2)]
+    return [[(" ", ""), *_totals(device, held)], [(" ", ""), *bar], *flowed(legend, width - 2)]
 
 
 def _totals(device: DeviceMemory, held: int) -> Line:
@@ -94,16 +94,6 @@ def _totals(device: DeviceMemory, held: int) -> Line:
     if device.growth:
         facts.append([(f"grows {formats.size(device.growth)}/min", "bad bold")])
     return joined(facts, (" · ", "muted"))
-
-
-def _flowed(parts: Sequence[Line], width: int) -> list[Line]:
-    lines: list[Line] = []
-    for part in parts:
-        if lines and line_cells(lines[-1]) + 2 + line_cells(part) <= width:
-            lines[-1] += [("  ", ""), *part]
-        else:
-            lines.append([(" ", ""), *part])
-    return lines
 
 
 def memory_table(memory: Memory, rows: Sequence[Row], width: int) -> Table[Row]:

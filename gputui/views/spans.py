@@ -91,6 +91,17 @@ def wrap(text: str, width: int, style: str = "", indent: str = " ") -> list[Line
     return [[(indent + line, style)] for line in (*lines, rest)]
 
 
+def flowed(parts: Iterable[Line], width: int, indent: str = " ") -> list[Line]:
+    """As many parts to a line as fit."""
+    lines: list[Line] = []
+    for part in parts:
+        if lines and line_cells(lines[-1]) + 2 + line_cells(part) <= width:
+            lines[-1] += [("  ", ""), *part]
+        else:
+            lines.append([(indent, ""), *part])
+    return lines
+
+
 def side_by_side(blocks: list[list[Line]], width: int) -> list[Line]:
     """Each block gets `width` cells."""
     return [

@@ -17,7 +17,7 @@ MOST_HOSTS_NAMED = 3
 
 def call_line(call: Call, indent: str = "   ") -> Line:
     if call.own:
-        return [(indent, ""), (call.function, "bold"), ("  " + call.where, "accent")]
+        return [(indent, ""), (call.function, "bold"), (f"  {call.where}" if call.function else call.where, "accent")]
     return [(f"{indent}{call.function}  {call.where}", "muted")]
 
 

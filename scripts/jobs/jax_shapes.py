@@ -15,5 +15,5 @@ def energy(positions):
 
 
 for number in steps():
-    positions = np.ones(16384 if MENDED else 8192 + number % 8192, np.float32)
+    positions = np.ones(4096 if MENDED else 2048 + number % 2048, np.float32)
     energy(positions).block_until_ready()  # the fault

@@ -13,8 +13,6 @@ import warnings
 import torch
 import torch.distributed as dist
 from torch import nn
-from torch._dynamo.utils import counters
-from torch.distributed.fsdp import fully_shard
 from torch.utils.checkpoint import checkpoint_sequential
 
 STEPS_IN_A_ROUND = 20
@@ -41,8 +39,11 @@ class Eager:
         self.model = nn.Sequential(*layers).cuda()
         self.forward = self.wrap()
         self.first_weights = [weight.detach().clone() for weight in self.model.parameters()]
-        self.optimizer = torch.optim.SGD(self.model.parameters(), 0.01)
+        self.optimizer = self.make_optimizer()
         self.inputs = torch.randn(1024, 1024, device="cuda")
+
+    def make_optimizer(self):
+        return torch.optim.SGD(self.model.parameters(), 0.01)
 
     def wrap(self):
         return self.model
@@ -62,6 +63,15 @@ class Eager:
             for weight, first in zip(self.model.parameters(), self.first_weights, strict=True):
                 weight.copy_(first)
         return torch.stack(self.steps()).tolist()
+
+
+class Inference(Eager):
+    def make_optimizer(self):
+        return None
+
+    @torch.no_grad()
+    def step(self) -> torch.Tensor:
+        return self.model(self.inputs).square().mean()
 
 
 class Compiled(Eager):
@@ -128,6 +138,8 @@ class DDP(Eager):
 
 class FSDP(Eager):
     def wrap(self):
+        from torch.distributed.fsdp import fully_shard  # it brings Dynamo, which the other jobs must be able to lack
+
         for layer in self.model[::3]:
             fully_shard(layer)
         return fully_shard(self.model)
@@ -150,6 +162,11 @@ class OwnAllocator(Eager):
         return super().step()
 
 
+def compiled_frames() -> int:
+    dynamo = sys.modules.get("torch._dynamo.utils")
+    return dynamo.counters["frames"]["total"] if dynamo else 0
+
+
 def must_stop() -> bool:
     seen = torch.tensor(float(os.path.exists("stop")), device="cuda")
     if dist.is_initialized():
@@ -165,14 +182,15 @@ def main(kind: str) -> None:
         )
     job = globals()[kind]()
     job.round()
-    first, compiled = job.round(), counters["frames"]["total"]
+    must_stop()
+    first, compiled, modules = job.round(), compiled_frames(), len(sys.modules)
     print("ready", flush=True)
     print("ready", file=sys.stderr, flush=True)
     rounds = different = 0
     while not must_stop():
         rounds += 1
         different += job.round() != first
-    print(rounds, different, counters["frames"]["total"] - compiled, flush=True)
+    print(rounds, different, compiled_frames() - compiled, len(sys.modules) - modules, flush=True)
     with contextlib.suppress(AssertionError, ValueError):
         dist.destroy_process_group()
 

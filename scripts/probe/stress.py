@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from gputui.model.requests import FindProcess, MeasureLines, MeasureMemory, Target
+from gputui.model.requests import FindProcess, MeasureLines, MeasureMemory, ReadFacts, Target
 from gputui.probe.launch import with_hook
 from gputui.sources.local import LocalSource
 from gputui.system import background
@@ -22,7 +22,7 @@ from gputui.system.errors import Failure
 
 JOBS = Path(__file__).resolve().with_name("awkward_jobs.py")
 KINDS = ("Eager", "Compiled", "CompiledGraphs", "Graphs", "Streams", "Checkpointing", "ReentrantCheckpointing")
-KINDS += ("DDP", "FSDP", "OwnAllocator")
+KINDS += ("Inference", "DDP", "FSDP", "OwnAllocator")
 WITH_RANKS = ("DDP", "FSDP")
 # NCCL refuses two ranks on one card, unless it takes them for two hosts.
 TWO_HOSTS = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
@@ -42,6 +42,7 @@ def capture(source: LocalSource, pid: int, what: str) -> str:
     try:
         target = Target.of(source.ask(FindProcess(source.host, pid)))
         if what == "memory":
+            source.ask(ReadFacts(source.host, target))
             source.ask(MeasureMemory(source.host, target, SECONDS))
             return what
         lines = source.ask(MeasureLines(source.host, target, SECONDS, what == "kernels"))
@@ -74,12 +75,13 @@ def stress(source: LocalSource, captures: int, kind: str) -> bool:
 def verdict(kind: str, job: subprocess.Popen) -> bool:
     out, err = job.communicate(timeout=END)
     printed = err.rpartition("ready\n")[2]
-    if job.returncode or len(out.split()) != 3:
+    if job.returncode or len(out.split()) != 4:
         print(f"{kind}: DIED with status {job.returncode}: {out} {printed[-1500:]}")
         return False
-    rounds, different, compiled = map(int, out.split())
-    print(f"{kind}: {different} of {rounds} rounds differ, {compiled} frames compiled anew, printed {printed[:500]!r}")
-    return not (different or compiled or printed)
+    rounds, different, compiled, imported = map(int, out.split())
+    changes = f"{compiled} frames compiled, {imported} modules imported, {printed[:500]!r} printed"
+    print(f"{kind}: {different} of {rounds} rounds differ; {changes}")
+    return not (different or compiled or imported or printed)
 
 
 def main(captures: int, kinds: list[str]) -> None:

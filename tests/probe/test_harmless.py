@@ -9,9 +9,11 @@ import time
 
 import pytest
 
+from gputui.probe import measuring
 from gputui.system.errors import Failure
-from tests.probe.jobs import EVERY_PYTHON, MODEL, TRAIN, connect, lines, report, send, stepping
+from tests.probe.jobs import EVERY_PYTHON, MODEL, TRAIN, connect, lines, report, send, stepping, target
 from tests.support import GPUTUI, RUN, as_user
+from tests.terminal import eventually
 
 # Rounds from the same start, until a file says to stop. The first two are unwatched.
 ROUNDS = """
@@ -252,3 +254,38 @@ def test_a_torch_job_observes_the_same_but_for_the_listed_differences(spawn, tmp
         seen["environment"].pop(name)
         bare["environment"].pop(name, None)
     assert seen == bare
+
+
+@EVERY_PYTHON
+def test_nothing_is_imported_into_the_job(job, tmp_path, python):
+    setup = "import sys, torch\nmodel, inputs = torch.nn.Linear(64, 64), torch.ones(256, 64)\nmodel(inputs)"
+    then = """
+before = set(sys.modules)
+while not os.path.exists("stop"):
+    model(inputs)
+from _gputui_probe.memory import without_importing_inductor
+frames = torch._C._profiler.gather_traceback(True, False, False)  # named as a snapshot's are
+without_importing_inductor(torch, lambda: torch._C._profiler.symbolize_tracebacks([frames]))
+print(sorted(set(sys.modules) - before), "_inductor" in vars(torch))
+"""
+    process = job(setup=setup, then=then, under=RUN, python=python)
+    lines(process.pid)
+    measuring.read_facts("here", target(process.pid))
+    assert finish(process, tmp_path) == (0, "[] False\n", "")
+
+
+@EVERY_PYTHON
+def test_a_job_that_keeps_compiling_goes_on(job, tmp_path, python):
+    setup = (
+        MODEL
+        + """
+import torch._dynamo
+torch._dynamo.config.cache_size_limit = 250
+loss_of = torch.compile(loss_of, backend="aot_eager", dynamic=False)
+"""
+    )
+    then = "while not os.path.exists('stop'):\n    inputs = torch.randn(len(inputs) + 1, 64)\n    step()"
+    process = job(setup=setup, then=then, under=RUN, python=python)
+    eventually(lambda: measuring.read_facts("here", target(process.pid)).compilations >= 4, pause=0.5)
+    assert lines(process.pid, 1).lines
+    assert finish(process, tmp_path) == (0, "", "")

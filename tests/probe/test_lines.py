@@ -150,3 +150,18 @@ def test_a_job_without_torch_says_so(job, tmp_path):
     eventually(lambda: report(pid).get("channel"))
     with pytest.raises(Failure, match="does not use torch"):
         lines(pid)
+
+
+@EVERY_PYTHON
+def test_a_loop_of_plain_python_is_not_slowed_out_of_recognition(job, python):
+    loop = """
+def count():
+    row = list(range(300))
+    for a in range(300):
+        for at in range(1, 300):
+            row[at] = min(row[at] + 1, row[at - 1] + 1, a + (a != at), len(sorted(row[:8])))
+"""
+    pid = job(setup=MODEL + loop, then="while True:\n    optimizer.step()\n    count()", under=RUN, python=python).pid
+    measured = lines(stepping(pid), 1.5)
+    assert measured.steps
+    assert sum(own.time.host for own in measured.lines if own.time.call.function == "count") > 80

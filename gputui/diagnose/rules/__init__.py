@@ -1,1 +1,1 @@
-"""One module for each finding, with its thresholds and their reasons. A new module is picked up by itself."""
+"""One module for each finding. Its `RULE` is picked up by itself."""

@@ -1,30 +1,42 @@
-"""Other Python code holds up the steps."""
+"""Other code on the host holds up the steps."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 
-from gputui.diagnose.process import Samples, named
-from gputui.diagnose.rules.launch_bound import launching
-from gputui.diagnose.scene import Observations
-from gputui.diagnose.stalls import WORKING_CPU
+from gputui.diagnose.activities import Activity
+from gputui.diagnose.process import ObservedProcess
+from gputui.diagnose.rule import HostRule
+from gputui.diagnose.samples import named
 from gputui.model.findings import Finding
 
 
-def find(observed: Observations) -> Iterator[Finding]:
-    for process in observed.processes:
-        # With the GPU idle, torch's own calls are work on the CPU too.
-        launches = Samples() if process.idle else launching(process)
-        sleeps = Samples({calls: count for calls, count in process.doing("waiting").items() if calls[0].own})
-        samples = Samples(process.doing("python", "launch") - launches + sleeps)
-        if process.held_up_by(share := process.main.share(samples)):
-            computes = (process.cpu or 0) >= WORKING_CPU
-            summary = f"{process.card} waits for other Python code {process.idle_for(share)}."
-            fact = f"The main thread is in {named(samples.location)}, and the process at {process.cpu or 0:.0f}% CPU."
+@dataclass(frozen=True)
+class CpuBound(HostRule):
+    id = "cpu-bound"
+
+    def judge(self, process: ObservedProcess) -> Finding | None:
+        # With the GPU wholly idle, a framework's own calls are work on the CPU too.
+        on_cpu = process.idle and not (process.memory and process.memory.allocations)
+        activities: tuple[Activity, ...] = ("python", "waiting", "launch") if on_cpu else ("python", "waiting")
+        idle = self.idle_for(process, *activities)
+        if idle is None:
+            return None
+        host = process.host_time
+        location = process.account.idlest(*activities)
+        if host.share("waiting") > host.share(*activities) / 2:
+            advice = "That line waits. Take it out of the step."
+        elif location and "gc.collect" in (location.source or ""):
+            advice = "Do not collect garbage in each step. Python does that by itself."
+        else:
             advice = "Vectorize that code, move it to the GPU or a worker, or run it less often."
-            yield process.finding(
-                "cpu-bound",
-                share,
-                summary,
-                advice if computes else "That line waits. Take it out of the step.",
-                samples.location,
-                [fact],
-            )
+        return process.finding(
+            self.id,
+            f"{process.card.name} waits for other Python code {idle:.0f}% of the time.",
+            advice,
+            location,
+            [f"The main thread is in {named(location)}, and the process at {process.cpu or 0:.0f}% CPU."],
+            gain=process.account.gain_without(host.share(*activities)),
+            measured=process.account.is_measured,
+        )
+
+
+RULE = CpuBound()

@@ -1,49 +1,68 @@
 """Memory is held on a GPU that the process does not use."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from gputui.diagnose.process import IDLE_BELOW, ObservedProcess
-from gputui.diagnose.scene import Observations
+from gputui.diagnose.cards import IDLE_BELOW
+from gputui.diagnose.process import ObservedProcess
+from gputui.diagnose.rule import Rule
 from gputui.model.findings import Finding
 from gputui.system import formats
 
-WORD = "idle"
-LEAST_HELD = 256 * 2**20  # less than a CUDA context
-QUIET_CPU = 5  # a job that is starting, compiling or validating is above it
-LONG_ENOUGH = 20.0  # seconds, where there is no stack to tell a pause by
-ELSEWHERE = "Hide the other cards with CUDA_VISIBLE_DEVICES. For TensorFlow, also set TF_FORCE_GPU_ALLOW_GROWTH=true."
+ELSEWHERE = "Hide the other cards with CUDA_VISIBLE_DEVICES."
+FOR_TENSORFLOW = " Also set TF_FORCE_GPU_ALLOW_GROWTH=true."
 AT_A_PROMPT = (
     "Restart the kernel, or free the tensors and call torch.cuda.empty_cache(), so that others can use the card."
 )
+A_SERVER = "Nothing is slow: it has no work. Ask again under load, or stop it if nobody needs it."
+HELD, STRAY = 10, 0.4  # a stray context is mentioned, but the job's own verdict comes first
 
 
-def find(observed: Observations) -> Iterator[Finding]:
-    for process in observed.processes:
-        held = {use.gpu: use.memory for use in process.latest.gpus if use.memory and use.memory >= LEAST_HELD}
-        unused = tuple(index for index in held if process.loads.get(index, 100) < IDLE_BELOW)
-        if not unused:
-            continue
+@dataclass(frozen=True)
+class IdleHolder(Rule):
+    id = "idle-holder"
+    explains_away = ("stalled", "cpu-bound", "input-bound")
+    word = "idle"
+
+    least_held: float = 256 * 2**20  # less than a CUDA context
+    more_than_a_context: float = 2 * 2**30
+    quiet_cpu: float = 5  # a job that is starting, compiling or validating is above it
+    long_enough: float = 20  # seconds, where there is no stack to tell a pause by
+    polling_from: float = 2  # wake-ups a second
+
+    def judge(self, process: ObservedProcess) -> Finding | None:
+        held = {use.gpu: use.memory for use in process.latest.gpus if use.memory and use.memory >= self.least_held}
+        unused = tuple(index for index in held if process.card.loads.get(index, 100) < IDLE_BELOW)
+        if not unused or process.latest.state == "Z":
+            return None
+        amount, weight = sum(held[index] for index in unused), float(HELD)
+        if (process.card.load or 0) >= IDLE_BELOW:
+            doing, advice = f"works only on {process.card.name}", ELSEWHERE
+            advice += FOR_TENSORFLOW if process.framework == "tensorflow" else ""
+            weight = HELD if amount > self.more_than_a_context else STRAY
+        elif process.phase == "waits for input":
+            doing, advice = process.phase, AT_A_PROMPT
+        elif self._serves(process):
+            doing, advice = "waits for requests", A_SERVER
+        elif not process.main and self._is_quiet(process):
+            doing, advice = "does nothing", "If it is done, end it. If not, ask `gputui why`."
+        else:
+            return None
+        summary = f"PID {process.pid} holds {formats.size(amount)} on GPU {', '.join(map(str, unused))}, and {doing}."
+        return replace(process.finding(self.id, summary, advice, weight=weight, measured=True), gpus=unused)
+
+    def _is_quiet(self, process: ObservedProcess) -> bool:
         watched = process.frame.time - process.seen[0][0].time
-        quiet = (
-            not process.main and watched >= LONG_ENOUGH and (process.cpu or 0) + sum(process.worker_cpus) < QUIET_CPU
-        )
-        if not process.idle or process.phase == "waits for input" or quiet:
-            amount = sum(held[index] for index in unused)
-            doing = f"works only on {process.card}" if not process.idle else process.phase or "does nothing"
-            summary = (
-                f"PID {process.pid} holds {formats.size(amount)} on GPU {', '.join(map(str, unused))}, and {doing}."
-            )
-            # A stray context is mentioned, but the job's own verdict comes first.
-            yield replace(
-                process.finding(
-                    "idle-holder", 10 if process.idle or amount > 2**31 else 0.4, summary, _advice(process)
-                ),
-                gpus=unused,
-            )
+        return watched >= self.long_enough and (process.cpu or 0) + sum(process.worker_cpus) < self.quiet_cpu
+
+    def _serves(self, process: ObservedProcess) -> bool:
+        """A job that has trained, or has peers, and now waits is stalled."""
+        host, conditions = process.host_time, process.conditions
+        if host.share("serving") > 50:
+            return True
+        trains = process.facts.trains if process.facts else bool(process.latest.steps)
+        if trains or process.has_peers or host.share("waiting", "serving") <= 50:
+            return False
+        return conditions.listens or (conditions.wakeups or 0) >= self.polling_from
 
 
-def _advice(process: ObservedProcess) -> str:
-    if not process.idle:
-        return ELSEWHERE
-    return AT_A_PROMPT if process.phase else "If it is done, end it. If not, ask `gputui why`."
+RULE = IdleHolder()

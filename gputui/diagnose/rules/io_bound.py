@@ -1,22 +1,40 @@
 """Checkpoints or logging hold up the steps."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 
-from gputui.diagnose.process import named
-from gputui.diagnose.scene import Observations
+from gputui.diagnose.process import ObservedProcess
+from gputui.diagnose.rule import HostRule
+from gputui.diagnose.samples import named
 from gputui.model.findings import Finding
+from gputui.system import formats
 
 ADVICE = "Save and log less often, to a local disk, or from a background thread."
-TRAINER_ADVICE = "Raise the Trainer's save_steps or logging_steps, or put its output_dir on a local disk."
+FRAMEWORKS_ADVICE = {
+    "transformers/trainer.py": "Raise the Trainer's save_steps or logging_steps, or use a local output_dir.",
+    "(pytorch_)?lightning/": "Raise ModelCheckpoint's every_n_train_steps or log_every_n_steps, or use a local disk.",
+}
 
 
-def find(observed: Observations) -> Iterator[Finding]:
-    for process in observed.processes:
-        if process.held_up_by(share := process.time_in("io")):
-            location = process.doing("io").location
-            summary = f"{process.card} waits for checkpoints or logging {process.idle_for(share)}."
-            advice = TRAINER_ADVICE if process.runs("transformers/trainer.py") else ADVICE
-            fact = f"The main thread writes in {named(location)}."
-            yield process.finding(
-                "io-bound", share, summary, f"{advice} If this was a rare save, ask again.", location, [fact]
-            )
+@dataclass(frozen=True)
+class IoBound(HostRule):
+    id = "io-bound"
+
+    def judge(self, process: ObservedProcess) -> Finding | None:
+        idle = self.idle_for(process, "io")
+        if idle is None:
+            return None
+        location, rate = process.host_time.doing("io").location, process.conditions.write_rate or 0
+        advice = next((text for library, text in FRAMEWORKS_ADVICE.items() if process.runs(library)), ADVICE)
+        written = f", {formats.size(rate)} a second" if rate >= 2**20 else ""
+        return process.finding(
+            self.id,
+            f"{process.card.name} waits for checkpoints or logging {idle:.0f}% of the time.",
+            f"{advice} If this was a rare save, ask again.",
+            location,
+            [f"The main thread writes in {named(location)}{written}."],
+            gain=process.account.gain_without(process.host_time.share("io")),
+            measured=process.account.is_measured,
+        )
+
+
+RULE = IoBound()

@@ -1,40 +1,59 @@
 """Kernels are too small to fill the GPU."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 
-from gputui.diagnose.process import ObservedProcess, Samples
-from gputui.diagnose.scene import Observations
+from gputui.diagnose.process import ObservedProcess
+from gputui.diagnose.rule import HostRule
 from gputui.diagnose.stalls import is_empty
 from gputui.model.findings import Finding
 
-THIN_SM = 35  # of a card that is always running something; healthy training has 80 to 99
-# torch lets go of the GIL in each operation, and plain Python never does. So own lines with no torch frame below
-# them are tensor code if the GIL is often free while the GPU sees work.
-TENSOR_CODE_GIL, TENSOR_CODE_LOAD = 75, 3
-OTHER_NATIVE_CODE = ("np.", "numpy", "sklearn", "scipy", "pandas", "cv2")
-ADVICE = "Do more in each kernel: a larger batch, fewer Python loops over tensors, or torch.compile with CUDA graphs."
+OPTIMIZER = r"^torch/optim/"
 
 
-def launching(process: ObservedProcess) -> Samples:
-    samples = process.doing("launch")
-    if (process.gil or 100) < TENSOR_CODE_GIL and (process.load or 0) >= TENSOR_CODE_LOAD and (process.cpu or 0) > 50:
-        for calls, count in process.doing("python").items():
-            if calls[0].own and not any(word in (calls[0].source or "") for word in OTHER_NATIVE_CODE):
-                samples[calls] += count
-    return samples
+@dataclass(frozen=True)
+class LaunchBound(HostRule):
+    id = "launch-bound"
+
+    least_idle: float = 15  # a healthy job's GPU is idle for a moment at the start of each step
+    thin_sm: float = 35  # of a card that is always running something; healthy training has 80 to 99
+
+    def judge(self, process: ObservedProcess) -> Finding | None:
+        host, account = process.host_time, process.account
+        idle, sm = self.idle_for(process, "launch"), process.own_reading("sm_active")
+        on_gpu = not process.idle or bool(process.memory and process.memory.allocations)
+        if idle is not None and on_gpu and account.is_known:
+            return process.finding(
+                self.id,
+                f"{process.card.name} finishes its kernels faster than Python launches them, and idles {idle:.0f}%.",
+                _advice(process),
+                account.idlest("launch"),
+                [f"The main thread spends {host.share('launch'):.0f}% of its time launching kernels."],
+                gain=account.gain_without(host.share("launch", "sync", "python"), account.fill),
+                measured=account.is_measured,
+            )
+        # A wait in NCCL reads the same.
+        thin = sm is not None and sm < self.thin_sm and not any(map(is_empty, process.card.readings))
+        if process.fed and sm and thin and not process.has_peers:
+            summary = f"{process.card.name} is always busy, but with kernels that use {sm:.0f}% of its cores."
+            location = process.lines.lines[0].time.call if process.lines and process.lines.lines else None
+            advice = "Do more in each kernel: a larger batch, or several small models or sequences at once."
+            return process.finding(self.id, summary, advice, location, gain=100 / sm)
+        return None
 
 
-def find(observed: Observations) -> Iterator[Finding]:
-    for process in observed.processes:
-        samples, sm = launching(process), process.reading("sm_active")
-        # Launching is no fault while the GPU is working through what was launched.
-        share = process.main.share(samples) - max((process.load or 0) - process.time_in("sync", "collective"), 0)
-        if process.held_up_by(share) and not process.idle and not process.shared:
-            fact = f"The main thread spends {process.main.share(samples):.0f}% of its time launching kernels."
-            summary = f"{process.card} finishes its kernels faster than Python can launch them."
-            yield process.finding("launch-bound", share, summary, ADVICE, samples.location, [fact])
-        elif process.fed and sm is not None and sm < THIN_SM and not any(map(is_empty, process.readings)):
-            if observed.is_a_rank(process):  # a wait in NCCL reads the same
-                continue
-            summary = f"{process.card} is always busy, but with kernels that use {sm:.0f}% of its cores."
-            yield process.finding("launch-bound", (100 - sm) / 2, summary, ADVICE, process.main.location)
+def _advice(process: ObservedProcess) -> str:
+    if process.framework == "jax":
+        return "Put the whole step under jax.jit, and use lax.scan or vmap in place of Python loops."
+    if process.framework == "cupy":
+        return "Work on whole arrays in place of a Python loop, or join the operations with cupy.fuse."
+    if process.framework == "tensorflow":
+        return "Put the step under tf.function, with jit_compile=True, or use a larger batch."
+    launches, facts = process.host_time.doing("launch"), process.facts
+    if launches.share(launches.through(OPTIMIZER)) > 50 and not (facts and facts.fused_optimizer):
+        return "Most launches are the optimizer's. Make it with fused=True."
+    if facts and facts.compilations:
+        return 'Use a larger batch, or give torch.compile mode="reduce-overhead" and remove its graph breaks.'
+    return "Do more in each kernel: a larger batch, fewer Python loops over tensors, or torch.compile with CUDA graphs."
+
+
+RULE = LaunchBound()

@@ -1,52 +1,97 @@
-"""Memory keeps rising."""
+"""GPU memory keeps rising."""
 
-from collections.abc import Iterator
-from itertools import pairwise
+from dataclasses import dataclass
 
+from gputui.diagnose import source_text
+from gputui.diagnose.growth import Growth, steady_growth
 from gputui.diagnose.process import ObservedProcess
-from gputui.diagnose.scene import Observations
+from gputui.diagnose.rule import Rule
 from gputui.model.findings import Finding
+from gputui.model.probe import DeviceMemory
+from gputui.model.stacks import Call
 from gputui.system import formats
 
-WORD, WORD_AFTER = "growing", 30.0  # seconds: the rows have no stack by which to know a start-up
-PARTS = 4  # the time is cut into these, and each must hold more than the last
-LEAST_GROWTH = 32 * 2**20
-STEADY = 0.5  # the last rise against the first: a caching allocator that is warming up rises less and less
-URGENT = 3600.0  # seconds until it runs out
-ADVICE = (
-    "Look for a list or a sum that keeps tensors, or their graphs, from each step. Store loss.detach() or loss.item()."
-)
+URGENT, NOTED = 110, 20
+ADVICE = "Look for a list or a sum that keeps tensors, or their graphs, from each step."
+KEEP_LESS = "Keep loss.item() or .detach().cpu(). A slice keeps the whole tensor alive, unless it is cloned."
 
 
-def _memory_over_time(process: ObservedProcess, index: int) -> list[tuple[float, int]]:
-    """torch's count of tensors where it is known, since the driver's also counts the cache."""
-    uses = [(frame.time, use) for frame, state in process.seen for use in state.gpus if use.gpu == index]
-    if all(use.torch for _, use in uses):
-        return [(time, use.torch.allocated) for time, use in uses if use.torch]
-    return [(time, use.memory) for time, use in uses if use.memory is not None]
+@dataclass(frozen=True)
+class MemoryGrowth(Rule):
+    id = "memory-growth"
+    word, word_after = "growing", 30.0  # the rows have no stack by which to know a start-up
+
+    least_growth: float = 32 * 2**20  # from outside, where it could be a cache
+    least_rate: float = 2**20  # bytes a second, as the probe measures it between steps
+    urgent_within: float = 3600
+
+    def judge(self, process: ObservedProcess) -> Finding | None:
+        if (process.seen[0][1].gpus == process.latest.gpus and not process.memory) or process.idle or process.phase:
+            return None
+        for index in process.card.gpus:
+            devices = process.memory.devices if process.memory else ()
+            device = next((each for each in devices if each.gpu == index and each.growth is not None), None)
+            # With no steps to compare, the probe's figure is no better than the longer one from outside.
+            exact = device is not None and process.steps_advance
+            growth = self._from_inside(device) if device and exact else self._from_outside(process, index)
+            location = _line(device) if device else None
+            # What a model remembers while it generates is let go at the end of the text.
+            if growth and not (device and _is_a_models_cache(device)):
+                return self._finding(process, index, growth, location, exact)
+        return None
+
+    def _from_inside(self, device: DeviceMemory) -> Growth | None:
+        growth = Growth(device.growth or 0, 60)
+        return growth if growth.rate >= self.least_rate else None
+
+    def _from_outside(self, process: ObservedProcess, index: int) -> Growth | None:
+        """By torch's count of tensors where it is known, since the driver's also counts the cache."""
+        uses = [(frame.time, use) for frame, state in process.seen for use in state.gpus if use.gpu == index]
+        if all(use.torch for _, use in uses):
+            growth = steady_growth([(time, use.torch.allocated) for time, use in uses if use.torch])
+        else:
+            growth = steady_growth([(time, use.memory) for time, use in uses if use.memory is not None])
+        return growth if growth and growth.bytes >= self.least_growth else None
+
+    def _finding(self, process: ObservedProcess, index: int, growth: Growth, line: Call | None, exact: bool) -> Finding:
+        gpu = process.frame.gpu(index)
+        left = (
+            (gpu.memory_total - gpu.memory_used) / growth.rate if gpu and gpu.memory_total and gpu.memory_used else None
+        )
+        end = "" if left is None else f", and will run out in about {formats.duration(left)}"
+        advice = (
+            f"Something keeps that line's tensors, or their graph. {KEEP_LESS}" if line else f"{ADVICE} {KEEP_LESS}"
+        )
+        return process.finding(
+            self.id,
+            f"PID {process.pid}'s memory on GPU {index} rises by {formats.size(60 * growth.rate)} a minute{end}.",
+            advice if process.framework == "torch" else ADVICE,
+            line,
+            [
+                _keeper(process),
+                "" if exact else f"It rose steadily by {formats.size(growth.bytes)} in {growth.seconds:.0f} s.",
+            ],
+            weight=URGENT if left is not None and left < self.urgent_within else NOTED,
+            measured=True,
+        )
 
 
-def find(observed: Observations) -> Iterator[Finding]:
-    for process in observed.processes:
-        if process.seen[0][1].gpus == process.latest.gpus or process.idle or process.phase:
-            continue
-        for index in process.gpus:
-            points, gpu = _memory_over_time(process, index), process.frame.gpu(index)
-            if len(points) < PARTS or gpu is None:
-                continue
-            lows = [
-                min(points[at * len(points) // PARTS : (at + 1) * len(points) // PARTS], key=lambda point: point[1])
-                for at in range(PARTS)
-            ]
-            rates = [(b[1] - a[1]) / max(b[0] - a[0], 1e-3) for a, b in pairwise(lows)]
-            growth, seconds = lows[-1][1] - lows[0][1], lows[-1][0] - lows[0][0]
-            if min(rates) > 0 and rates[-1] >= STEADY * rates[0] and growth >= LEAST_GROWTH and seconds > 0:
-                room = gpu.memory_total - gpu.memory_used if gpu.memory_total and gpu.memory_used else None
-                left = None if room is None else room * seconds / growth
-                end = "" if left is None else f", and will run out in about {formats.duration(left)}"
-                rise = formats.size(60 * growth / seconds)
-                summary = f"PID {process.pid}'s memory on GPU {index} rises by {rise} a minute{end}."
-                fact = f"It rose steadily by {formats.size(growth)} in {seconds:.0f} s, to {formats.size(lows[-1][1])}."
-                yield process.finding(
-                    "memory-growth", 110 if left and left < URGENT else 20, summary, ADVICE, facts=[fact]
-                )
+def _line(device: DeviceMemory) -> Call | None:
+    growing = max((own.memory for own in device.lines), key=lambda line: line.growth or 0, default=None)
+    return growing.call if growing and growing.growth else None
+
+
+def _keeper(process: ObservedProcess) -> str:
+    """What keeps a tensor is not measured, but a step seldom has many lines that could."""
+    ran = (own.time.call for own in process.lines.lines) if process.lines else ()
+    codes = ((call, source_text.code_of(call.source)) for call in ran)
+    found = [call for call, code in codes if source_text.KEEPS.search(code) and not source_text.FETCH.search(code)]
+    return f"It may be kept at {found[0].where}: {found[0].source}" if len(found) == 1 else ""
+
+
+def _is_a_models_cache(device: DeviceMemory) -> bool:
+    cached = (line.growth or 0 for own in device.lines for line in own.inside if "cache_utils" in line.call.file)
+    return 2 * sum(cached) > (device.growth or 0)
+
+
+RULE = MemoryGrowth()

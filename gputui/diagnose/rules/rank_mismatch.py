@@ -1,56 +1,90 @@
-"""A few ranks are somewhere else than the rest."""
+"""A job hangs, because some ranks are somewhere else than the rest."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
-from gputui.diagnose.activities import DEVICE_WAITS
-from gputui.diagnose.process import ObservedProcess, named
-from gputui.diagnose.scene import Observations
+from gputui.diagnose.observations import Observations
+from gputui.diagnose.process import ObservedProcess
+from gputui.diagnose.rule import Rule
+from gputui.diagnose.samples import named
+from gputui.diagnose.teams import COLLECTIVE, Team
 from gputui.model.findings import Finding
-from gputui.model.stacks import Call
 from gputui.stacks.groups import who
+from gputui.system import formats
 
-APART = 35  # points of a rank's time in a place, beyond the median of the other ranks' time there
+MOST_GROUPS = 4
+ADVICE = "See why that rank differs: a branch on its rank, an uneven share of the data, or something that it waits for."
+UNREAD = "A rank that is blocked runs no Python, so its collective's number and sizes could not be read."
 
 
-def _share(process: ObservedProcess, place: Call) -> float:
-    return (
-        100
-        * sum(count for call, count in process.main.lines.items() if call.place == place.place)
-        / process.main.total()
+@dataclass(frozen=True)
+class RankMismatch(Rule):
+    id = "rank-mismatch"
+    explains_away = (
+        "stalled",
+        "busy-but-empty",
+        "idle-holder",
+        "launch-bound",
+        "sync-bound",
+        "copy-bound",
+        "cpu-bound",
+    )
+
+    def find(self, observed: Observations) -> Iterator[Finding]:
+        for team in observed.teams:
+            if team.is_stuck and len(groups := _by_place(team)) > 1:
+                yield self._finding(team, groups)
+
+    def _finding(self, team: Team, groups: list[list[ObservedProcess]]) -> Finding:
+        rest, odd = groups[0], [rank for group in groups[1:] for rank in group]
+        first, blocked = groups[-1][0], set(team.blocked)
+        waits = "waits" if len(rest) == 1 else "wait"
+        summary = f"{who(groups[-1])} on {first.host} is in {named(first.main.location)}, while {who(rest)} {waits}."
+        facts = [_whereabouts(group, group[0] in blocked) for group in groups[:MOST_GROUPS]]
+        if any(not (rank.facts and rank.facts.collectives) for rank in blocked):
+            facts.append(UNREAD)
+        finding = first.finding(
+            self.id, formats.sentence(summary), ADVICE, first.main.location, facts, weight=200, measured=True
+        )
+        return replace(
+            finding,
+            pids=tuple(rank.pid for rank in odd if rank.host == first.host),
+            members=tuple(rank.member for rank in odd),
+            held_up=tuple(rank.member for rank in rest),
+        )
+
+
+def _collective(rank: ObservedProcess) -> str | None:
+    found = COLLECTIVE.search(rank.main.commonest.library_calls)
+    return found[0] if found else None
+
+
+def _by_place(team: Team) -> list[list[ObservedProcess]]:
+    """The largest group that is blocked comes first, and those that are not blocked last."""
+    groups: dict[object, list[ObservedProcess]] = {}
+    blocked = set(team.blocked)
+    for rank in team.ranks:
+        stack = rank.main.commonest
+        groups.setdefault((rank in blocked, stack.place, _collective(rank)), []).append(rank)
+    # Of two that are alike, the one that called a collective by itself is more likely the odd one.
+    return sorted(
+        groups.values(), key=lambda ranks: (ranks[0] not in blocked, -len(ranks), bool(_collective(ranks[0])))
     )
 
 
-def _odd_place(process: ObservedProcess, others: list[ObservedProcess]) -> Call | None:
-    place = process.main.location
-    if (
-        place is None
-        or _share(process, place) - sorted(_share(other, place) for other in others)[len(others) // 2] < APART
-    ):
-        return None
-    if process.time_in(*DEVICE_WAITS) < 100 - APART:
-        held_up = sum(other.time_in(*DEVICE_WAITS) >= APART or other.main.still for other in others)
-        return place if 2 * held_up >= len(others) and not process.fed else None
-    # Healthy ranks wait for their GPUs on different lines. It is a fault only if none of them moves.
-    none_moves = len(others) > 1 and all(each.main.still for each in (process, *others))
-    return place if none_moves and (process.reading("sm_active") or 0) < 30 else None
+def _whereabouts(ranks: list[ObservedProcess], is_blocked: bool) -> str:
+    rank = ranks[0]
+    if collective := _collective(rank):
+        doing = f"in {collective}, from"
+    else:
+        doing = "waiting for the GPU or a peer, in" if is_blocked else "outside any collective, in"
+    text = f"{who(ranks)}: {doing} {named(rank.main.location)}."
+    if rank.facts and rank.facts.collectives:
+        last = next((each for each in rank.facts.collectives if not each.finished), rank.facts.collectives[-1])
+        sizes = " ".join(str(list(size)) for size in last.sizes)
+        state = "The last that it finished" if last.finished else "The one that it has begun"
+        text += f" {state} is {last.name} number {last.number}{f', of {sizes}' if sizes else ''}."
+    return formats.sentence(text)
 
 
-def find(observed: Observations) -> Iterator[Finding]:
-    for group in observed.rank_groups:
-        odd = {
-            process: place
-            for process in group
-            if (place := _odd_place(process, [other for other in group if other is not process]))
-        }
-        rest = [process for process in group if process not in odd]
-        if len(rest) < len(odd):
-            continue
-        for process, place in odd.items():
-            name = f"PID {process.pid}" if process.rank is None else f"Rank {process.rank}"
-            wait = f"{who(rest)} waits" if len(rest) == 1 else f"{who(rest)} wait"
-            summary = f"{name} on {process.host} holds up the rest: it is in {named(place)} while {wait}."
-            facts = [
-                f"It is there {_share(process, place):.0f}% of the time. Others are in {named(rest[0].main.location)}."
-            ]
-            advice = "See why this rank differs: a branch on its rank, an uneven share of the data, or a slow node."
-            yield process.finding("rank-mismatch", 200, summary, advice, place, facts)
+RULE = RankMismatch()

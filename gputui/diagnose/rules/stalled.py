@@ -1,23 +1,31 @@
 """Its GPU is idle and its stack does not move."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 
-from gputui.diagnose.process import named
-from gputui.diagnose.scene import Observations
+from gputui.diagnose.process import ObservedProcess
+from gputui.diagnose.rule import Rule
+from gputui.diagnose.samples import named
 from gputui.model.findings import Finding
 
 ADVICE = "See what that line waits for: `gputui dump --all` shows every rank and worker."
+STATES = {
+    "D": "It waits in the kernel, usually for a disk or a network file system.",
+    "T": "It has been stopped by a signal, as by Ctrl-Z.",
+}
 
 
-def find(observed: Observations) -> Iterator[Finding]:
-    for process in observed.processes:
-        if process.frozen and not process.phase:
-            facts = [f"The process is at {process.cpu or 0:.0f}% CPU."]
-            if process.latest.state == "D":
-                facts.append("It waits in the kernel, usually for a disk or a network file system.")
-            elif process.latest.state == "T":
-                facts.append("It has been stopped by a signal, as by Ctrl-Z.")
-            summary = (
-                f"{process.card} is idle, and PID {process.pid} does not move from {named(process.main.location)}."
-            )
-            yield process.finding("stalled", 100, summary, ADVICE, process.main.location, facts)
+@dataclass(frozen=True)
+class Stalled(Rule):
+    id = "stalled"
+
+    def judge(self, process: ObservedProcess) -> Finding | None:
+        if not process.frozen or process.phase:
+            return None
+        location = process.main.location
+        idle = f"{process.card.name} is idle, and " if process.idle else ""
+        facts = [f"The process is at {process.cpu or 0:.0f}% CPU.", STATES.get(process.latest.state or "", "")]
+        summary = f"{idle}PID {process.pid} does not move from {named(location)}."
+        return process.finding(self.id, summary, ADVICE, location, facts, measured=True)
+
+
+RULE = Stalled()

@@ -114,7 +114,7 @@ class Events:
 
     def reference(self) -> int:
         """On a stream with no work, so its time says how the GPU's clock stands to the host's."""
-        return self.record(self._own_stream.value, has_room=True)
+        return self.record(self._own_stream.value)
 
     def is_complete(self, number: int) -> bool:
         event = self._recorded[number]

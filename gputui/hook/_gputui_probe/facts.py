@@ -7,9 +7,11 @@ import pickle
 import sys
 from typing import Any, Iterator
 
+from .places import FILES, OWN
 from .session import Session
 
 MOST_LOADERS, MOST_COLLECTIVES, MOST_SIZES = 8, 4, 4
+STOPPED_AFTER = 2.0  # seconds with no step
 
 
 def instances(classes: list[type]) -> list[Any]:
@@ -88,6 +90,15 @@ def _collectives(torch: Any) -> list[dict[str, Any]]:
     ]
 
 
+def _own_files() -> list[str]:
+    """Those that the thread is in, the outermost first."""
+    paths, frame = [], sys._getframe().f_back
+    while frame is not None:
+        paths.append(frame.f_code.co_filename)
+        frame = frame.f_back
+    return [path for path in dict.fromkeys(reversed(paths)) if FILES.kind_of(path) == OWN]
+
+
 def _read(session: Session) -> dict[str, Any]:
     torch = session.torch
     loader, convolution = torch.utils.data.DataLoader, torch.nn.modules.conv._ConvNd
@@ -99,6 +110,7 @@ def _read(session: Session) -> dict[str, Any]:
     # How often each function has been compiled.
     compiled = getattr(sys.modules.get("torch._dynamo.convert_frame"), "FRAME_COMPILE_COUNTER", {})
     facts = {
+        "files": _own_files(),
         "trains": session.steps.trains,
         "debug_settings": list(_debug_settings(torch)),
         "tf32": _allows_tf32(torch),
@@ -109,7 +121,7 @@ def _read(session: Session) -> dict[str, Any]:
         "fused_optimizer": any(each.defaults.get("fused") for each in list(session.steps.optimizers.values())),
         "loaders": list(map(_loader, of(loader)[:MOST_LOADERS])),
     }
-    if rank() is not None and not session.steps.are_steady():
+    if rank() is not None and session.steps.since_last() > STOPPED_AFTER:
         try:
             facts["collectives"] = _collectives(torch)
         except (TypeError, KeyError):  # before torch 2.4 the recorder has another form

@@ -43,6 +43,7 @@ class Capture:
         self._operations: dict[Any, int] = {}
         self._stretches: list[dict[str, Any]] = []
         self._step_time_before = session.steps.step_time(JUST_BEFORE) if session.step_time else None
+        self._references_done = array("d")  # the call waits while the job's own queue is full
         self._plain_steps, self._plain_time = 0, 0.0
         self.events: Events | None = None
         self.device = 0
@@ -102,6 +103,7 @@ class Capture:
             self._await_events(self.events, timeline, references)
             times = self.events.times()
             stretch.update(events=encode(times), samples=encode(samples), references=encode(references))
+            stretch["references_done"], self._references_done = encode(self._references_done), array("d")
         self._stretches.append(stretch)
         return timeline
 
@@ -145,6 +147,7 @@ class Capture:
     def _refer(self, references: array[float]) -> None:
         if self.events is not None:
             references.extend((perf_counter(), self.events.reference()))
+            self._references_done.append(perf_counter())
 
     def _await_events(self, events: Events, timeline: Timeline, references: array[float]) -> None:
         """The GPU may be some steps behind. Events that have not come by the deadline have no time."""

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import gc
+import importlib
 from time import monotonic
 from types import FrameType
-from typing import Any, Iterable
+from typing import Any, Callable, Iterable
 
 from . import get_ident, guard, lines
 from .allocator import is_capturing
@@ -21,6 +22,29 @@ MOST_OVERHEAD = 0.1
 MOST_ACTIONS = 24_000  # three for each tensor
 COUNT_FOR = 0.1  # seconds, in a job with no steps
 OWN_ALLOCATOR = "The job has an allocator of its own and several threads, so asking torch could hang it."
+
+
+class NoInductor:
+    """torch looks for Inductor's `codecache` when it names frames, and merely looking imports 800 modules."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "codecache":
+            raise AttributeError(name)
+        return getattr(importlib.import_module("torch._inductor"), name)  # for another thread of the job
+
+
+def without_importing_inductor(torch: Any, call: Callable[[], Any]) -> Any:
+    stand_in = NoInductor()
+    vars(torch).setdefault("_inductor", stand_in)
+    try:
+        return call()
+    finally:
+        if vars(torch).get("_inductor") is stand_in:
+            del torch._inductor
+
+
+def snapshot(torch: Any) -> Any:
+    return without_importing_inductor(torch, torch.cuda.memory._snapshot)
 
 
 class History:
@@ -87,9 +111,9 @@ class Snapshots(Listener):
 
     def enter(self, frame: FrameType, kind: int) -> None:
         if get_ident() == self._session.thread and not self._session.torch._C._len_torch_dispatch_stack():
-            snapshot = guard.without_dynamo(self.take)
-            if snapshot is not NOT_NOW:
-                self.before_backward = snapshot
+            taken = guard.without_dynamo(self.take)
+            if taken is not NOT_NOW:
+                self.before_backward = taken
                 self.tracer.stop()
 
     def take(self) -> Any:
@@ -99,7 +123,7 @@ class Snapshots(Listener):
             raise Refusal(OWN_ALLOCATOR)
         start = monotonic()
         held: dict[tuple[int, int], int] = {}
-        for segment in self._session.torch.cuda.memory._snapshot()["segments"]:
+        for segment in snapshot(self._session.torch)["segments"]:
             for block in segment["blocks"]:
                 if block["state"] == "active_allocated":
                     key = (segment["device"], self.places.number(self._place_of(block.get("frames", ()))))
@@ -112,7 +136,7 @@ class Snapshots(Listener):
             return NOT_NOW
         if not self._session.allocator.is_safe():
             raise Refusal(OWN_ALLOCATOR)
-        traces = self._session.torch.cuda.memory._snapshot()["device_traces"]
+        traces = snapshot(self._session.torch)["device_traces"]
         sums: dict[int, list[int]] = {}
         for action in (action for trace in traces for action in trace if action["action"] == "alloc"):
             place = self.places.number(self._place_of(action.get("frames", ())))
@@ -135,8 +159,8 @@ class Snapshots(Listener):
 
     def take_last(self) -> Any:
         """With the totals and kinds of the same moment."""
-        snapshot = self.take()
-        if snapshot is NOT_NOW:
+        taken = self.take()
+        if taken is NOT_NOW:
             return NOT_NOW
         session = self._session
         kinds = bytes_by_kind(session.torch, list(session.steps.optimizers.values()))
@@ -152,7 +176,7 @@ class Snapshots(Listener):
             }
             for ordinal, stats in session.allocator.statistics().items()
         ]
-        return snapshot, devices
+        return taken, devices
 
 
 def bytes_by_kind(torch: Any, optimizers: list[Any]) -> dict[str, dict[str, int]]:

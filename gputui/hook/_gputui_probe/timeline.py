@@ -29,8 +29,8 @@ LONGEST_MARK = 100e-6  # a longer one waited for room in the GPU's queue, as the
 # In less time than this a line cannot have launched a kernel, so it needs no event of its own.
 QUICK = 2e-6
 CALLS_BETWEEN_MARKS = 3  # what the way out of one mark and into the next costs, in calls of a trace function
-# After so many quick lines in a row the thread is in a loop of plain Python, which marks would slow many times over.
-QUICK_BEFORE_MUTING = 64
+# After so many short lines in a row the thread is in a loop of plain Python, which marks would slow many times over.
+SHORT, SHORT_BEFORE_MUTING = 8e-6, 64
 
 
 class Timeline(Listener):
@@ -63,7 +63,7 @@ class Timeline(Listener):
         self._place = self._node_place = NOWHERE
         self._event = self._node_operation = NOTHING
         self._left = 0.0
-        self._quick = 0
+        self._short = 0
         self._made: dict[int, tuple[list[int], list[Place]]] = {}  # by thread, where autograd nodes were made
         self._passes: list[tuple[Place, list[Any]]] = []  # the running backward passes: their callers and hooks
 
@@ -114,7 +114,7 @@ class Timeline(Listener):
         self.autocast = self.autocast or self._torch.is_autocast_enabled()
         line = (code.co_filename, code.co_name, number)
         self._mark(LINE, (line, None) if kind == OWN else (self._place[0], line), entered)
-        return self._quick > QUICK_BEFORE_MUTING
+        return self._short > SHORT_BEFORE_MUTING
 
     def came_to(self, code: CodeType, number: int, time: float, kind: int) -> None:
         if self._is_ours() and time > self._left:
@@ -142,7 +142,7 @@ class Timeline(Listener):
             place = self._place_of(frame.f_back)
             in_a_node = self._passes and place == self._node_place
             self._mark(REST_OF_LINE, place, entered, self._node_operation if in_a_node else NOTHING)
-            return self._quick > QUICK_BEFORE_MUTING
+            return self._short > SHORT_BEFORE_MUTING
         elif self._times_layers():
             self._mark(REST_OF_LINE, self._place, entered)
         return False
@@ -173,13 +173,14 @@ class Timeline(Listener):
     def _mark(self, kind: int, place: Place, entered: float, operation: int = NOTHING, late: bool = False) -> None:
         """A mark that is made `late` shares the last one's event."""
         tracer = self.tracer
-        quick = entered - self._left < QUICK + CALLS_BETWEEN_MARKS * tracer.call_cost
-        if quick:
-            self._quick += 1
-        elif self._quick:
-            if self._quick > QUICK_BEFORE_MUTING:
+        took = entered - self._left - CALLS_BETWEEN_MARKS * tracer.call_cost
+        quick = took < QUICK
+        if took < SHORT:
+            self._short += 1
+        elif self._short:
+            if self._short > SHORT_BEFORE_MUTING:
                 tracer.unmute()
-            self._quick = 0
+            self._short = 0
         recorded = entered
         ending = self._event
         if self._events is not None and not late and (not quick or kind >= STEP):

@@ -1,0 +1,48 @@
+"""What a rule is: a value with an id, thresholds as its fields, and the findings that it explains away."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import ClassVar
+
+from gputui.diagnose.activities import Activity
+from gputui.diagnose.observations import Observations
+from gputui.diagnose.process import ObservedProcess
+from gputui.model.findings import Finding
+
+# What a GPU's idleness can be put down to, as long as nothing deeper is known.
+HOST_CAUSES = ("input-bound", "io-bound", "cpu-bound", "copy-bound", "sync-bound", "launch-bound")
+SYMPTOMS = (*HOST_CAUSES, "stalled", "busy-but-empty", "idle-holder")
+
+
+@dataclass(frozen=True)
+class Rule:
+    id: ClassVar[str]
+    explains_away: ClassVar[tuple[str, ...]] = ()  # in the processes that its finding names or holds up
+    is_gpu_waste: ClassVar[bool] = False  # its weight is time in which the GPU works
+    # With a word, it needs no stack and shows in the rows by itself, once they have been watched for so long.
+    word: ClassVar[str] = ""
+    word_after: ClassVar[float] = 0
+    word_is_the_cards: ClassVar[bool] = False
+
+    def find(self, observed: Observations) -> Iterable[Finding]:
+        return filter(None, map(self.judge, observed.processes))
+
+    def judge(self, process: ObservedProcess) -> Finding | None:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class HostRule(Rule):
+    """Of something on the host that leaves the GPU idle."""
+
+    least_idle: float = 10  # points of the GPU's time
+    least_share_if_blind: float = 50  # of the host's time, where the GPU's load is unknown or partly strangers'
+
+    def idle_for(self, process: ObservedProcess, *activities: Activity) -> float | None:
+        """The idleness that these cause, if it is enough to name."""
+        if not process.is_held_up:
+            return None
+        if not process.account.is_known and process.host_time.share(*activities) < self.least_share_if_blind:
+            return None
+        idle = process.account.idle_in(*activities)
+        return idle if idle >= self.least_idle else None

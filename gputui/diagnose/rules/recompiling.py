@@ -1,0 +1,67 @@
+"""A compiler runs again and again."""
+
+import re
+from dataclasses import dataclass
+
+from gputui.diagnose.activities import BACKEND_COMPILER, COMPILING, library_name
+from gputui.diagnose.process import ObservedProcess
+from gputui.diagnose.rule import SYMPTOMS, Rule
+from gputui.model.findings import Finding
+
+ADVICE = {
+    "torch": "Pad the inputs to a few sizes, or compile with dynamic=True. TORCH_LOGS=recompiles says what changes.",
+    "jax": "Pad the inputs to a few shapes, keep changing values out of static arguments, and call jax.jit only once.",
+    "tensorflow": "Give tf.function an input_signature, and pass it tensors in place of Python numbers.",
+    "cupy": "Make each kernel once, outside the loop, and pass it what changes as an argument.",
+}
+
+
+@dataclass(frozen=True)
+class Recompiling(Rule):
+    id = "recompiling"
+    explains_away = SYMPTOMS
+
+    least_share: float = 25
+    # A function is compiled twice as a matter of course: for its first shapes, and then for any.
+    least_compilations: int = 4
+    least_returns: int = 3  # to other work, between the first and the last time in the compiler's back end
+
+    def judge(self, process: ObservedProcess) -> Finding | None:
+        share, facts = process.host_time.share("compiling"), process.facts
+        if share < self.least_share:
+            return None
+        counts = [state.steps or 0 for _, state in process.seen]
+        compilations = facts.compilations if facts and (counts[-1] >= 2 or not facts.trains) else 0
+        if compilations >= self.least_compilations:
+            fact = f"One function has been compiled {compilations} times."
+        elif self._comes_back(process, COMPILING if counts[-1] - counts[0] >= 2 else BACKEND_COMPILER):
+            fact = "The same line went into the compiler several times while it was watched."
+        else:
+            return None
+        return process.finding(
+            self.id,
+            f"PID {process.pid} compiles again and again, {share:.0f}% of the time.",
+            ADVICE[process.framework],
+            process.host_time.doing("compiling").location,
+            [fact],
+            weight=share,
+            measured=compilations >= self.least_compilations,
+        )
+
+    def _comes_back(self, process: ObservedProcess, compiler: re.Pattern[str]) -> bool:
+        """One compilation passes through its back end once. A start-up compiles much, but from many lines."""
+        compiling = process.host_time.doing("compiling")
+        if 2 * compiling.lines[0][1] < compiling.total():
+            return False
+        inside: set[int] = set()
+        outside: set[int] = set()
+        for profile in process.profiles:
+            called = {at for at, call in enumerate(profile.calls) if compiler.search(library_name(call))}
+            for stack in (
+                stack for thread in profile.threads if thread.main and not thread.worker for stack in thread.stacks
+            ):
+                (outside if called.isdisjoint(stack.calls) else inside).update(stack.span)
+        return bool(inside) and sum(min(inside) < moment < max(inside) for moment in outside) >= self.least_returns
+
+
+RULE = Recompiling()

@@ -1,0 +1,115 @@
+"""Which processes are the ranks of one job, and how each of them spends a step."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+
+from gputui.diagnose.activities import DEVICE_WAITS, HOST_ONLY
+from gputui.diagnose.process import ObservedProcess
+from gputui.diagnose.stalls import SPINNING_SM
+from gputui.model.findings import RankTime
+
+COLLECTIVE = re.compile(
+    r"(all_?reduce|all_?gather|reduce_scatter|all_to_all|barrier|broadcast)\w*(?=\(|$)", re.MULTILINE
+)
+USUAL_GAP = 10  # points by which a healthy card's SM activity is below its utilization
+
+
+class Team:
+    def __init__(self, ranks: list[ObservedProcess]) -> None:
+        self.ranks = sorted(ranks, key=lambda rank: (rank.rank or 0, rank.host, rank.pid))
+        by_host: dict[str, set[int]] = {}
+        for rank in ranks:
+            by_host.setdefault(rank.host, set()).add(rank.pid)
+        for rank in ranks:
+            rank.card.team, rank.has_peers = by_host[rank.host], True
+
+    @cached_property
+    def times(self) -> tuple[RankTime, ...]:
+        return tuple(map(_rank_time, self.ranks))
+
+    @cached_property
+    def blocked(self) -> list[ObservedProcess]:
+        """Those that stay in one wait for the GPU or a peer, while the GPU does no real work."""
+        return [
+            rank
+            for rank in self.ranks
+            if not rank.steps_advance
+            and rank.main.still
+            and sum(count for call, count in rank.main.lines[1:] if call.own) < 2  # one may be a torn read
+            and rank.host_time.share(*DEVICE_WAITS) >= 50
+            and (rank.card.reading("sm_active") or 0) < SPINNING_SM
+            and (rank.card.reading("sm_active") is not None or not _draws_power(rank))
+        ]
+
+    @property
+    def is_stuck(self) -> bool:
+        return 2 * len(self.blocked) >= len(self.ranks)
+
+
+def _draws_power(rank: ObservedProcess) -> bool:
+    power, limit = rank.card.reading("power"), rank.card.reading("power_limit")
+    return bool(power and limit and power > limit / 2)
+
+
+def _rank_time(rank: ObservedProcess) -> RankTime:
+    waiting = _waiting(rank)
+    data = rank.host_time.share("data") if rank.main else None
+    other = rank.host_time.share(*HOST_ONLY) - (data or 0) if rank.main else None
+    known = rank.load is not None and (rank.lines is not None or not rank.card.shared_with_peers)
+    compute = max((rank.load or 0) - (waiting or 0), 0) if known and waiting is not None else None
+    return RankTime(rank.member, rank.step_time, compute, data, other, waiting)
+
+
+def _waiting(rank: ObservedProcess) -> float | None:
+    """A wait in NCCL is a kernel that spins on a few cores, which the probe sees at DDP's end and at a call."""
+    estimates = []
+    if rank.lines and rank.lines.waiting is not None:
+        at_calls = (own.time for own in rank.lines.lines if COLLECTIVE.search(own.time.call.source or ""))
+        estimates.append(rank.lines.waiting + sum(line.host if line.gpu is None else line.gpu for line in at_calls))
+    util, sm = rank.own_reading("util"), rank.own_reading("sm_active")
+    if util is not None and sm is not None and not rank.card.shared_with_peers:
+        estimates.append(max(util - sm - USUAL_GAP, rank.account.idle_in("collective"), 0))
+    return min(max(estimates), 100) if estimates else None
+
+
+def find_teams(processes: Iterable[ObservedProcess]) -> Iterator[Team]:
+    # Ranks of one job run one script, whatever launched them.
+    sampled = (process for process in processes if process.threads.main)
+    for alike in _grouped(sampled, lambda process: (process.threads.main.commonest.calls[-1].path, process.latest.job)):
+        yield from (Team(group) for group in (*_ranked(alike), *_spawned(alike)) if len(group) > 1)
+
+
+def _ranked(processes: list[ObservedProcess]) -> Iterator[list[ObservedProcess]]:
+    ranked = [process for process in processes if process.rank is not None]
+    # Where a rank is there twice, the script runs twice, each time under a launcher of its own.
+    candidates = [ranked] if _distinct(ranked) else _grouped(ranked, _launcher)
+    for group in filter(_distinct, candidates):
+        # Under Lightning the first rank starts the others, and has no rank in its own environment.
+        launchers = set(map(_launcher, group))
+        first = [process for process in processes if process.rank is None and (process.host, process.pid) in launchers]
+        yield first + group
+
+
+def _spawned(processes: list[ObservedProcess]) -> Iterable[list[ObservedProcess]]:
+    """With no probe to ask torch for their numbers. `spawn` also starts workers that share nothing."""
+    unnumbered = (process for process in processes if process.rank is None)
+    spawned = (process for process in unnumbered if process.threads.main.through(r"^multiprocessing/process\.py"))
+    return _grouped((process for process in spawned if any(each.has_peers for each in process.profiles)), _launcher)
+
+
+def _launcher(process: ObservedProcess) -> tuple[str, int | None]:
+    return process.host, process.latest.parent
+
+
+def _distinct(group: list[ObservedProcess]) -> bool:
+    return len({process.rank for process in group}) == len(group)
+
+
+def _grouped(
+    processes: Iterable[ObservedProcess], key: Callable[[ObservedProcess], object]
+) -> Iterable[list[ObservedProcess]]:
+    groups: dict[object, list[ObservedProcess]] = {}
+    for process in processes:
+        groups.setdefault(key(process), []).append(process)
+    return groups.values()
