@@ -35,7 +35,7 @@ def expected(job: Path) -> Expected:
         return Expected([wanted["id"]], wanted["lines"])
     text = job.read_text()
     faults = [f"{job.name}:{at}" for at, line in enumerate(text.splitlines(), 1) if line.endswith("# the fault")]
-    return Expected(re.search(r"Expect:\s+([\w, -]+)", text)[1].split(", "), faults)
+    return Expected(re.search(r"Expect:\s+([\w-]+(?:, [\w-]+)*)", text)[1].split(", "), faults)
 
 
 def is_right(wanted: Expected, ids: list[str], where: str) -> bool:

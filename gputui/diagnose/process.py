@@ -115,6 +115,13 @@ class ObservedProcess:
     def gpu_work(self) -> GpuWork:
         return GpuWork(self.lines)
 
+    @property
+    def lines_run(self) -> list[Call]:
+        """Its own, as far as they were seen."""
+        if self.lines:
+            return [own.time.call for own in self.lines.lines if own.time.call.own]
+        return [call for call, _ in self.main.lines if call.own]
+
     def runs(self, library: str) -> bool:
         return any(stack.passes_through(f"^({library})") for stack in self.main)
 

@@ -35,7 +35,7 @@ INDEX = re.compile(r"[\w)\]]\[([^\]]*)\]")
 ASSIGNMENT = re.compile(
     r"^(?:for (?P<looped>.+?) in |(?P<set>[^=(]+?)\s*[-+*/|]?=(?!=)|(?P<filled>\w+)\.(append|extend)\()"
 )
-KEEPS = re.compile(r"\.(append|extend|add|update)\(|\+=|\] = ")
+KEEPS = (re.compile(r"\.(append|extend)\(|\] = "), re.compile(r"\.(add|update)\(|\+="))  # the surer first
 NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
 TAKES_NEXT = re.compile(r"^(async )?for .* in |\bnext\(")
 
@@ -47,6 +47,15 @@ def code_of(source: str | None) -> str:
 def activity_of(source: str | None) -> TextActivity | None:
     code = code_of(source)
     return next((activity for activity, pattern in TABLE if pattern.search(code)), None)
+
+
+def keeper(ran: Sequence[Call]) -> Call | None:
+    """What keeps an object cannot be measured, but of the lines that a step runs there is often only one that could."""
+    for pattern in KEEPS:
+        found = [call for call in ran if pattern.search(code := code_of(call.source)) and ".item(" not in code]
+        if found:
+            return found[0] if len(found) == 1 else None
+    return None
 
 
 class Listing:

@@ -13,6 +13,10 @@ WELL_USED, POORLY_USED = 35, 15
 INSIDE_A_GRAPH = (
     "Train on dataset.take(1).cache().repeat(). If that is faster, tf.data is the limit; if not, batch more."
 )
+UNSEEN = {
+    "torch": "Let gputui see its lines with `gputui enable`, or capture it with `gputui nsys`.",
+    "cupy": "Check the arrays' dtype: CuPy's default, float64, is the slowest. `gputui nsys` names its kernels.",
+}
 NOTED = 0.5
 
 
@@ -52,11 +56,9 @@ def _busy(process: ObservedProcess) -> Finding:
             return process.finding("unclear", summary, advice, location, facts, weight=NOTED, measured=True)
         advice = "No known fault. What speed is left is in the lines below; `gputui lines` shows them all."
         return process.finding("healthy", f"{card} is well fed.", advice, None, facts, weight=0, measured=True)
-    look = "Let gputui see its lines with `gputui enable`" if process.framework == "torch" else "See its kernels"
-    advice = (
-        f"{look}, or capture it with `gputui nsys`." if process.framework == "torch" else f"{look} with `gputui nsys`."
-    )
-    if (tensor or 0) >= WELL_USED:
+    advice = UNSEEN.get(process.framework, "See its kernels with `gputui nsys`, and check that they are in 16 bits.")
+    # Tensor cores read as busy in 64 bits too, which is what CuPy computes in unless it is told otherwise.
+    if (tensor or 0) >= WELL_USED and process.framework != "cupy":
         summary = f"{card} is well fed, and its tensor cores are at work. What it computes was not seen."
         return process.finding("healthy", summary, advice, weight=0)
     summary = f"{card} is busy, but what it computes was not seen, and that may be wasteful."

@@ -1,5 +1,6 @@
 """Adds up profiles, and derives tables and flame graphs from the sum."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,10 @@ from gputui.model.stacks import Call, Profile, ThreadSamples
 
 IDLE_BELOW = 3.0  # percent of a core
 WAITING_FILES = ("threading.py", "selectors.py", "queue.py", "socket.py", "multiprocessing/connection.py")
+WAIT_FOR_WORKERS = re.compile(
+    r"^torch/utils/data/dataloader\.py:.*_try_get_data$|^multiprocessing/pool\.py:.*(get|next)$"
+)
+WAITS_MUCH = 0.25
 
 Calls = tuple[Call, ...]
 
@@ -26,6 +31,14 @@ def is_idle(thread: ThreadSamples, profile: Profile) -> bool:
     if thread.cpu is not None:
         return thread.cpu < IDLE_BELOW
     return all(profile.calls[stack.calls[0]].file in WAITING_FILES for stack in thread.stacks)
+
+
+def waits_for_workers(profile: Profile) -> bool:
+    """Whether the main thread spends much of its time waiting for a DataLoader's workers or a pool."""
+    waits = {at for at, call in enumerate(profile.calls) if WAIT_FOR_WORKERS.search(f"{call.file}:{call.function}")}
+    stacks = [stack for thread in profile.threads if thread.main and not thread.worker for stack in thread.stacks]
+    waiting = sum(stack.count for stack in stacks if not waits.isdisjoint(stack.calls))
+    return waiting > WAITS_MUCH * sum(stack.count for stack in stacks)
 
 
 def _owner(thread: ThreadSamples) -> str:

@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from gputui.diagnose.engine import diagnose
 from scripts.try_examples import expected
 from tests.diagnose.record_frameworks import JOBS, SAMPLES
-from tests.diagnose.test_real_jobs import load
+from tests.diagnose.samples import diagnose, load
 
 
 def evidence_of(name):
@@ -16,10 +15,10 @@ def evidence_of(name):
 
 @pytest.mark.parametrize("job", sorted(JOBS.glob("*.py")), ids=lambda path: path.stem)
 def test_the_first_finding_and_its_line_and_no_other_place_is_blamed(job):
-    findings, (id, lines) = diagnose(evidence_of(job.stem)), expected(job)
+    findings, ((id,), lines) = diagnose(evidence_of(job.stem)), expected(job)
     assert findings[0].id == id
-    assert not lines or all(finding.location.line in lines for finding in findings)
-    assert len(findings) == 1 + (id == "rank-mismatch")
+    assert not lines or all(finding.location.where in lines for finding in findings)
+    assert len(findings) == 1
 
 
 @pytest.mark.parametrize(

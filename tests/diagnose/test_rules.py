@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
+from gputui.diagnose import engine
 from gputui.diagnose.activities import activity_of, is_validating
-from gputui.diagnose.engine import diagnose
+from gputui.diagnose.evidence import Evidence
 from gputui.diagnose.flags import Flags
-from gputui.diagnose.scene import Evidence
 from gputui.model.frame import Allocation, GpuUse
 from gputui.model.requests import SampleStacks
 from gputui.sources.replay import ReplaySource
@@ -27,6 +27,10 @@ STARVED = busy_gpu(0, util=3, sm_active=1.0)
 
 def watched(gpus, processes, seconds=6, **changes):
     return [frame(gpus, processes, time=NOW + second, **changes) for second in range(seconds)]
+
+
+def diagnose(evidence):
+    return engine.diagnose(evidence).findings
 
 
 def ids(frames, counts=None, cpu=100.0):
@@ -61,14 +65,14 @@ LINEAR = library("Linear.forward", "torch/nn/modules/linear.py")
 @pytest.mark.parametrize(
     ("stack", "activity"),
     [
-        ((own("train_and_save", "a.py", 3, "score = rank(words)"), MAIN), "python"),
-        ((own("train_on_batches", "a.py", 3, "score = rank(words)"), MAIN), "python"),
+        ((own("train_and_save", "a.py", 3, "score = rank(words)"), MAIN), "unknown"),
+        ((own("log_prob", "a.py", 3, "score = np.sum(words)"), MAIN), "python"),
         ((LINEAR, own("save_features", "a.py", 3, "features = model(images)"), MAIN), "launch"),
         ((own("Blur.forward", "a.py", 3, "return blur(image)"), *LOADING), "data"),
-        ((own("save_features", "a.py", 3, "store[key] = features"), MAIN), "io"),
+        ((own("save_features", "a.py", 3, "store[key] = features"), MAIN), "unknown"),
     ],
 )
-def test_a_name_outside_the_step_says_nothing(stack, activity):
+def test_the_users_names_say_nothing(stack, activity):
     assert activity_of(stack) == activity
 
 
@@ -99,7 +103,7 @@ def test_workers_at_little_cpu_lack_either_cores_or_data(idle_cores, advice):
     [
         ((library("_find_and_load", "<frozen importlib._bootstrap>"), MAIN), "starting up"),
         ((library("compile_fx", "torch/_inductor/compile_fx.py"), MAIN), "compiling"),
-        ((own("validate", "train.py", 5, "total += loss.item()"), MAIN), "validating"),
+        ((LINEAR, *(library(name, "transformers/trainer.py") for name in ("evaluate", "train")), MAIN), "validating"),
     ],
 )
 def test_phases_are_no_faults(stack, says):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from gputui.diagnose import source_text
 from gputui.diagnose.growth import steady_growth
 from gputui.diagnose.process import ObservedProcess
 from gputui.diagnose.rule import Rule
@@ -38,13 +39,19 @@ class HostMemoryGrowth(Rule):
         room, whose = last.ram_total - last.ram_used, f"the machine's {formats.size(last.ram_total)}"
         if (limit := process.conditions.ram_limit) and limit - sizes[-1][1] < room:
             room, whose = max(limit - sizes[-1][1], 0), f"its limit of {formats.size(limit)}"
-        left = room / growth.rate
+        left, keeper = room / growth.rate, source_text.keeper(process.lines_run)
         return process.finding(
             self.id,
             f"PID {process.pid}'s RAM rises by {formats.size(60 * growth.rate)} a minute, and will reach {whose} in "
             f"about {formats.duration(left)}.",
             ADVICE,
-            facts=[f"With its workers it rose steadily by {formats.size(growth.bytes)} in {growth.seconds:.0f} s."],
+            keeper,
+            [
+                "That is the only line seen to run that could keep something. It was not measured to."
+                if keeper
+                else "",
+                f"With its workers it rose steadily by {formats.size(growth.bytes)} in {growth.seconds:.0f} s.",
+            ],
             weight=URGENT if left < self.urgent_within else NOTED,
             measured=True,
         )

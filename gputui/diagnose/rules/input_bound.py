@@ -1,5 +1,6 @@
 """The job waits for data."""
 
+import math
 from dataclasses import dataclass
 
 from gputui.diagnose.process import ObservedProcess
@@ -10,7 +11,7 @@ from gputui.system import formats
 from gputui.system.averages import mean
 
 STARTING_WORKERS = r"^torch/utils/data/dataloader\.py:.*(__init__|_shutdown_workers|_get_iterator)$"
-MOST_ADVISED = 8
+MOST_ADVISED, SPARE_WORKERS = 16, 1.5
 
 
 @dataclass(frozen=True)
@@ -44,13 +45,15 @@ class InputBound(HostRule):
 
     def _advice(self, process: ObservedProcess, in_helpers: bool) -> str:
         cpus, count = process.worker_cpus, _workers(process)
-        spare = MOST_ADVISED if process.idle_cores is None else round(process.idle_cores)
+        spare = MOST_ADVISED // 2 if process.idle_cores is None else round(process.idle_cores)
         if spare == 0:  # first, since workers that queue for a core also show little CPU
             more = "Ask for more (--cpus-per-task)" if process.latest.job else "Give it more"
             return f"Its cores are full. {more}, or prepare the samples ahead of time."
         if cpus and (mean(cpus) or 0) < self.saturated_cpu:
             return f"The workers wait too. Copy the data to a faster disk, or try {_way_to_load(process, 2 * count)}."
-        wanted = count + min(spare, max(MOST_ADVISED - count, count))
+        # Enough to fill the GPU if each is as fast as now, as far as the cores go.
+        needed = math.ceil(SPARE_WORKERS * max(count, 1) * 100 / max(process.account.load, 1))
+        wanted = count + min(spare, max(min(needed, MOST_ADVISED) - count, count // 2, 2))
         if count:
             return f"Add workers: try {_way_to_load(process, wanted)}. Or make each sample cheaper to prepare."
         if in_helpers and process.framework != "tensorflow":

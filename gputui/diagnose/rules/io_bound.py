@@ -1,13 +1,17 @@
 """Checkpoints or logging hold up the steps."""
 
+import re
 from dataclasses import dataclass
 
+from gputui.diagnose.activities import library_name
 from gputui.diagnose.process import ObservedProcess
 from gputui.diagnose.rule import HostRule
-from gputui.diagnose.samples import named
+from gputui.diagnose.samples import Stack, named
 from gputui.model.findings import Finding
+from gputui.model.stacks import Call
 from gputui.system import formats
 
+SAVES = re.compile(r"/(callbacks|loggers|integrations)/|trainer\.py:.*_save_checkpoint$")
 ADVICE = "Save and log less often, to a local disk, or from a background thread."
 FRAMEWORKS_ADVICE = {
     "transformers/trainer.py": "Raise the Trainer's save_steps or logging_steps, or use a local output_dir.",
@@ -31,10 +35,15 @@ class IoBound(HostRule):
             f"{process.card.name} waits for checkpoints or logging {idle:.0f}% of the time.",
             f"{advice} If this was a rare save, ask again.",
             location,
-            [f"The main thread writes in {named(location)}{written}."],
+            [f"The main thread writes in {named(_writer(process.host_time.doing('io').commonest))}{written}."],
             gain=process.account.gain_without(process.host_time.share("io")),
             measured=process.account.is_measured,
         )
+
+
+def _writer(stack: Stack) -> Call:
+    """Under a library's trainer, the user's line only starts it. The callback that saves says more."""
+    return next((call for call in reversed(stack.calls) if SAVES.search(library_name(call))), stack.location)
 
 
 RULE = IoBound()

@@ -13,7 +13,7 @@ from gputui.system import formats
 
 URGENT, NOTED = 110, 20
 ADVICE = "Look for a list or a sum that keeps tensors, or their graphs, from each step."
-KEEP_LESS = "Keep loss.item() or .detach().cpu(). A slice keeps the whole tensor alive, unless it is cloned."
+KEEP_LESS = "Keep fewer, or only .item() or .detach().cpu(). A slice holds its whole tensor, unless it is cloned."
 
 
 @dataclass(frozen=True)
@@ -82,11 +82,8 @@ def _line(device: DeviceMemory) -> Call | None:
 
 
 def _keeper(process: ObservedProcess) -> str:
-    """What keeps a tensor is not measured, but a step seldom has many lines that could."""
-    ran = (own.time.call for own in process.lines.lines) if process.lines else ()
-    codes = ((call, source_text.code_of(call.source)) for call in ran)
-    found = [call for call, code in codes if source_text.KEEPS.search(code) and not source_text.FETCH.search(code)]
-    return f"It may be kept at {found[0].where}: {found[0].source}" if len(found) == 1 else ""
+    call = source_text.keeper(process.lines_run)
+    return f"It may be kept at {call.where}: {call.source}" if call else ""
 
 
 def _is_a_models_cache(device: DeviceMemory) -> bool:

@@ -8,7 +8,7 @@ from functools import partial
 
 from gputui.model.requests import SampleStacks, Target
 from gputui.model.stacks import Profile
-from gputui.stacks.tally import Tally
+from gputui.stacks.tally import Tally, waits_for_workers
 from gputui.system import formats
 from gputui.ui.panels.panel import Owner, Panel, remarks
 from gputui.ui.selection import Subject
@@ -47,6 +47,7 @@ class SamplingPanel(Panel):
         self.samples = Samples()
         self.idle_too = idle_too
         self._workers = workers
+        self._workers_chosen = False  # by the user, or once for them
         self._paused = self._waiting = self._outdated = False
         self._error: str | None = None
         self._recorded_at: float | None = None
@@ -68,6 +69,9 @@ class SamplingPanel(Panel):
         self._waiting, self._error = False, None
         if asked_for is self.samples and not self._paused:  # and there has been no reset
             self._add(profile)
+            if not self._workers and not self._workers_chosen and waits_for_workers(profile):
+                self.do_workers()
+                return
         if self.owner.feed.live or self._outdated:
             self._sample()
 
@@ -109,7 +113,7 @@ class SamplingPanel(Panel):
         self._sample()
 
     def do_workers(self) -> None:
-        self._workers = not self._workers
+        self._workers, self._workers_chosen = not self._workers, True
         self.do_reset()
 
     def do_threads(self) -> None:
