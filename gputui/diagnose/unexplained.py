@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from gputui.diagnose.gpu_work import share_of
 from gputui.diagnose.process import ObservedProcess
 from gputui.diagnose.samples import named
 from gputui.model.findings import Finding
@@ -50,9 +51,13 @@ def _busy(process: ObservedProcess) -> Finding:
     card, tensor = process.card.name, process.own_reading("tensor_active")
     if process.lines and process.lines.lines:
         facts, location = list(_costliest(process)), process.lines.lines[0].time.call
+        work = process.gpu_work.pieces
+        advice = "Start at the costliest lines below. `gputui lines --kernels` names their kernels."
         if tensor is not None and max(tensor, process.own_reading("fp32_active") or 0) < POORLY_USED:
             summary = f"{card} is busy, but far from its limits, and no known cause fits."
-            advice = "Start at the costliest lines below. `gputui lines --kernels` names their kernels."
+            return process.finding("unclear", summary, advice, location, facts, weight=NOTED, measured=True)
+        if tensor is None and 2 * share_of(each for each in work if not each.operation) > share_of(work):
+            summary = f"{card} is busy, but which operations its costliest lines run was not seen."
             return process.finding("unclear", summary, advice, location, facts, weight=NOTED, measured=True)
         advice = "No known fault. What speed is left is in the lines below; `gputui lines` shows them all."
         return process.finding("healthy", f"{card} is well fed.", advice, None, facts, weight=0, measured=True)

@@ -19,7 +19,6 @@ from gputui.views.spans import as_text
 from scripts.try_examples import JOBS, expected
 from tests.diagnose.samples import SAMPLES, diagnose, load
 from tests.support import answer
-from tests.terminal import eventually
 
 NAMES = sorted(path.name.split(".")[0] for path in (SAMPLES / "evidence").iterdir())
 TWINS = json.loads((SAMPLES / "twins.json").read_text())
@@ -109,8 +108,8 @@ def test_without_stacks_it_says_so_and_names_no_line(name):
     frames = evidence_of(name).frames
     errors = {(frames[-1].host, target.pid): "Permission refused." for target in own_gpu_processes(frames[-1])}
     first = diagnose(Evidence(frames, errors=errors))[0]
-    assert (
-        first.id in (*wanted(name).ids, *NOT_FAULTS) or (first.id == "busy-but-empty" and "rank" in wanted(name).ids[0])
+    assert first.id in (*wanted(name).ids, *NOT_FAULTS) or (
+        first.id == "busy-but-empty" and "rank" in wanted(name).ids[0]
     )
     assert first.location is None
     assert "Permission refused." in " ".join(first.evidence)
@@ -131,10 +130,10 @@ def test_a_report_gives_the_same_finding_with_its_times(gputui, name):
 
 def test_a_replay_has_the_verdict_the_lines_and_the_memory(screen):
     terminal = screen("replay", str(SAMPLES / "evidence/eager_attention.jsonl.gz"))
-    eventually(lambda: "eager_attention.py" in terminal.text(), terminal.text)
+    terminal.shows("python3 eager_att")
     for key, shown in (("w", "wasteful GPU work"), ("g", "modeling_llama.py:208"), ("M", "parameters")):
-        terminal.send(key)
-        eventually(lambda: shown in terminal.text(), terminal.text)  # noqa: B023
+        terminal.type(key)
+        terminal.shows(shown)
 
 
 def test_wording(snapshot):

@@ -45,12 +45,12 @@ def ids(frames, counts=None, cpu=100.0):
         ("keras/src/trainers/data_adapters/py_dataset_adapter.py", "get", "data"),
         ("tensorflow/python/eager/execute.py", "quick_execute", "launch"),
         ("tensorflow/python/framework/ops.py", "_EagerTensorBase._numpy", "sync"),
-        ("tensorflow/python/framework/func_graph.py", "func_graph_from_py_func", "preparing"),
+        ("tensorflow/python/framework/func_graph.py", "func_graph_from_py_func", "compiling"),
         ("keras/src/saving/saving_lib.py", "save_model", "io"),
         ("transformers/trainer.py", "Trainer._save_checkpoint", "io"),
         ("lightning/pytorch/trainer/trainer.py", "Trainer.save_checkpoint", "io"),
         ("torch/utils/checkpoint.py", "checkpoint", "launch"),
-        ("torch/_inductor/compile_fx.py", "compile_fx", "preparing"),
+        ("torch/_inductor/compile_fx.py", "compile_fx", "compiling"),
         ("torch/distributed/distributed_c10d.py", "barrier", "collective"),
         ("torch/distributed/algorithms/_checkpoint/checkpoint_wrapper.py", "CheckpointWrapper.forward", "launch"),
     ],
@@ -89,11 +89,12 @@ def test_what_is_no_validation_pass(outer):
 
 
 @pytest.mark.parametrize(
-    ("idle_cores", "advice"), [(0.1, "Its cores are full"), (9.0, "The workers wait too")], ids=["cores", "disk"]
+    ("cores", "idle_cores", "advice"),
+    [(3, 0.1, "Its cores are full"), (16, 0.1, "See who that is"), (16, 9.0, "The workers wait too")],
 )
-def test_workers_at_little_cpu_lack_either_cores_or_data(idle_cores, advice):
+def test_workers_at_little_cpu_lack_either_cores_or_data(cores, idle_cores, advice):
     workers = [process(20 + n, origin="child", parent=7, cpu=25) for n in range(8)]
-    profile = replace(stacks.profile({LOADING: 99}, pid=7), cores=16, idle_cores=idle_cores)
+    profile = replace(stacks.profile({LOADING: 99}, pid=7), cores=cores, idle_cores=idle_cores)
     (finding,) = diagnose(Evidence(watched([STARVED], [process(7, 0), *workers]), [profile]))
     assert finding.advice.startswith(advice)
 
@@ -165,7 +166,7 @@ def test_two_runs_of_one_script_are_two_jobs():
     profiles = [stacks.profile({stacks.REDUCING if n else LOADING: 99}, pid=10 + n) for n in range(4)]
     profiles = [replace(profile, rank=n % 2) for n, profile in enumerate(profiles)]
     found = [(finding.id, finding.pids) for finding in diagnose(Evidence(watched(cards, ranks), profiles))]
-    assert found == [("rank-mismatch", (10,)), ("input-bound", (10,)), ("healthy", (12, 13))]
+    assert found == [("slow-rank", (10,)), ("input-bound", (10,)), ("healthy", (12, 13))]
 
 
 def test_slurm_and_heat():
@@ -233,7 +234,7 @@ def test_the_command_on_a_real_process(gputui, machine, job, where):
 
 @pytest.mark.parametrize(
     ("samples", "verdict"),
-    [([0, 100] * 8, "input-bound"), ([100] * 16, "healthy"), ("!3", "healthy")],
+    [([0, 100] * 8, "input-bound"), ([100] * 16, "unclear"), ("!3", "unclear")],
     ids=["uneven", "even", "not supported"],
 )
 def test_steps_that_keep_time_with_the_frames_do_not_read_as_always_busy(gputui, machine, job, samples, verdict):

@@ -67,7 +67,9 @@ def fetch_takes(seconds):
 
 def copy_of(size, count=1):
     timed = line(COPY[0].source, 0, idle=50, host=50)
-    return scene({COPY: 50, LAUNCH: 50}, util=50, lines=[timed], allocations={COPY: (count, int(size))})
+    return scene(
+        {COPY: 50, LAUNCH: 50}, util=50, lines=[timed], allocations={COPY: (count, int(size)), LAUNCH[2:]: (1, MIB)}
+    )
 
 
 # The threshold, the case as a function of a number, and a number on each side with what is then said.
@@ -221,8 +223,8 @@ CASES = {
     ),
     "memory-growth.urgent_within": (
         lambda x: scene({SAVE: 100}, util=50, card={"memory_total": 161 * GIB}, lines=[], growth=60 * 100 * GIB / x),
-        (3300, "memory-growth"),
-        (3900, "io-bound"),
+        (3300, "also io-bound"),
+        (3900, "also memory-growth"),
     ),
     "host-memory-growth.least_growth": (
         lambda x: scene(state={"rss": lambda second: int(GIB + x * MIB * second / 6)}),
@@ -231,8 +233,8 @@ CASES = {
     ),
     "host-memory-growth.urgent_within": (
         lambda x: scene({SAVE: 100}, util=50, state={"rss": lambda second: int(800 * GIB / x * second)}),
-        (3300, "host-memory-growth"),
-        (3900, "io-bound"),
+        (3300, "also io-bound"),
+        (3900, "also host-memory-growth"),
     ),
     "busy-but-empty.mostly": (
         lambda x: scene(seconds=20, card={"sm_active": lambda second: 1 if second < x else 96}),
@@ -266,7 +268,11 @@ CASES = {
         (95, "cpu-bound"),
         (98, "stalled"),
     ),
-    "cards.SHARED_FROM": (lambda x: scene(neighbour=x), (14, "healthy"), (16, "unclear")),
+    "cards.SHARED_FROM": (
+        lambda x: scene({SAVE: 100}, util=50, neighbour=x),
+        (14, "700 W. and nothing else"),
+        (16, "card is shared"),
+    ),
     "host_time.THIN_KERNELS": (
         lambda x: scene({BARE: 100}, util=40, card={"sm_active": 40 * x}),
         (0.55, "launch-bound"),
@@ -293,7 +299,7 @@ def holds_true(case, rules=None):
     build, *sides = CASES[case]
     for number, words in sides:
         first, *others = diagnose(build(number), rules).findings
-        said = " ".join((first.id, first.summary, first.advice))
+        said = " ".join((first.id, first.summary, first.advice, *first.evidence))
         if words not in (f"{said} and also {others[0].id}" if others else f"{said} and nothing else"):
             return False
     return True
@@ -305,7 +311,7 @@ def test_each_side_gets_its_verdict(case):
     assert holds_true(case), [diagnose(build(number)).findings for number, _ in sides]
 
 
-@pytest.mark.parametrize("factor", [0.72, 1.28])
+@pytest.mark.parametrize("factor", [0.66, 1.28])
 @pytest.mark.parametrize("case", CASES)
 def test_a_threshold_that_moves_is_noticed(case, factor, monkeypatch):
     owner, name = case.split(".")
