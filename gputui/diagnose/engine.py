@@ -76,8 +76,10 @@ def _as_one(found: list[Finding]) -> Finding:
     )
     others = [member for finding in found if finding is not worst for member in finding.members]
     hosts = len({finding.host for finding in found})
-    where = f"on GPU {spans(gpus)} in all" if hosts == 1 else f"on {hosts} nodes"
-    evidence = (*worst.evidence, f"The same holds for {who(others)}, {where}.")
+    where = f", on GPU {spans(gpus)} in all" if gpus else ""
+    if hosts > 1:
+        where = f", on {hosts} nodes"
+    evidence = (*worst.evidence, f"The same holds for {who(others)}{where}.")
     return replace(worst, gpus=gpus, pids=pids, evidence=evidence, members=(*worst.members, *others))
 
 

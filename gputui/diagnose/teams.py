@@ -42,9 +42,13 @@ class Team:
             and (rank.card.reading("sm_active") is not None or not _draws_power(rank))
         ]
 
-    @property
+    @cached_property
     def is_stuck(self) -> bool:
-        return 2 * len(self.blocked) >= len(self.ranks)
+        """Ranks may also wait for each other on the host, as in MPI, a store or a queue."""
+        frozen = [
+            rank for rank in self.ranks if rank.frozen and not rank.phase and rank.host_time.share("serving") <= 50
+        ]
+        return 2 * len(self.blocked) >= len(self.ranks) or 2 * len(frozen) > len(self.ranks)
 
 
 def _draws_power(rank: ObservedProcess) -> bool:

@@ -63,7 +63,7 @@ def test_a_window_on_500_threads_ends_on_time_with_true_counts(job):
 
 def test_top_and_why_on_500_threads(gputui, job, machine):
     pid = job(setup=CROWD, then="work()").pid
-    machine.run_on(0, {pid: GIB})
+    machine.run_on(0, {pid: GIB}, 5, 3)
     assert answer(gputui("top", pid, "--duration", "2", "--json"))["functions"][0]["function"] == "work"
     assert "train.py:7" in gputui("why", pid, "--duration", "2").stdout
 

@@ -101,6 +101,13 @@ def test_a_rank_that_can_answer_gives_its_collective():
     assert "nccl:all_reduce number 26, of [4160]" in finding.evidence[1]
 
 
+def test_ranks_that_wait_for_each_other_on_the_host_are_told_apart_by_a_majority():
+    usual, odd = (scene({at("time.sleep(1)", number): 100}, util=0, state={"cpu": 0}) for number in (3, 4))
+    (finding,) = diagnose(team(usual, odd, usual))
+    assert (finding.id, finding.host, finding.location.line) == ("rank-mismatch", "n1", 4)
+    assert {finding.id for finding in diagnose(team(usual, odd))} == {"stalled"}
+
+
 def test_no_rank_of_a_stuck_team_is_healthy():
     computing = scene({LAUNCH: 60, FETCH: 40})
     for ranks in ([hung(FETCH), hung(FETCH), computing], [hung(FETCH)] * 2):

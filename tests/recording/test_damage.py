@@ -228,7 +228,7 @@ def test_a_replay_with_any_damaged_line_answers_rightly_or_says_why_not(tmp_path
         requests.DumpStacks("node17"): "Dumps",
         requests.SampleStacks("node17", target): "Profile",
         requests.ReadScalars("node17", "", View()): "Scalars",
-        requests.ReadFindings("node17"): "list",
+        requests.ReadFindings("node17"): "Diagnosis",
     }
     for at, line in enumerate(every_kind):
         for key in line.keys() - {"crc", "version"}:

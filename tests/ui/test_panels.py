@@ -9,6 +9,7 @@ import pytest
 
 from gputui.diagnose import engine
 from gputui.model.cluster import Cluster, Job
+from gputui.model.findings import Diagnosis
 from gputui.model.requests import ReadCluster, ReadScalars, SampleStacks
 from gputui.ui import keyboard, keys
 from gputui.ui.drawing import draw
@@ -86,7 +87,7 @@ def test_keys_work_while_a_diagnosis_is_computed(monkeypatch):
     def slow_diagnosis(evidence):
         began.set()
         release.wait(30)
-        return []
+        return Diagnosis()
 
     monkeypatch.setattr(engine, "diagnose", slow_diagnosis)
     rig = Rig(frames.training(), answers={SampleStacks: stacks.PROFILE}).send(key_event("w"))

@@ -32,7 +32,9 @@ class RankMismatch(Rule):
 
     def find(self, observed: Observations) -> Iterator[Finding]:
         for team in observed.teams:
-            if team.is_stuck and len(groups := _by_place(team)) > 1:
+            groups = _by_place(team) if team.is_stuck else []
+            # With no wait for a peer in sight, only a majority tells which ranks are the odd ones.
+            if len(groups) > 1 and (team.blocked or len(groups[0]) > len(groups[1])):
                 yield self._finding(team, groups)
 
     def _finding(self, team: Team, groups: list[list[ObservedProcess]]) -> Finding:
@@ -77,7 +79,7 @@ def _whereabouts(ranks: list[ObservedProcess], is_blocked: bool) -> str:
     if collective := _collective(rank):
         doing = f"in {collective}, from"
     else:
-        doing = "waiting for the GPU or a peer, in" if is_blocked else "outside any collective, in"
+        doing = "waiting for the GPU or a peer, in" if is_blocked else "outside any known collective, in"
     text = f"{who(ranks)}: {doing} {named(rank.main.location)}."
     if rank.facts and rank.facts.collectives:
         last = next((each for each in rank.facts.collectives if not each.finished), rank.facts.collectives[-1])
