@@ -45,10 +45,16 @@ class Team:
     @cached_property
     def is_stuck(self) -> bool:
         """Ranks may also wait for each other on the host, as in MPI, a store or a queue."""
-        frozen = [
-            rank for rank in self.ranks if rank.frozen and not rank.phase and rank.host_time.share("serving") <= 50
-        ]
-        return 2 * len(self.blocked) >= len(self.ranks) or 2 * len(frozen) > len(self.ranks)
+        if 2 * len(self.blocked) >= len(self.ranks):
+            return True
+        waiting = [rank for rank in self.ranks if _stays_on_the_host(rank)]
+        return 2 * len(waiting) > len(self.ranks) and any(rank.frozen for rank in waiting)
+
+
+def _stays_on_the_host(rank: ObservedProcess) -> bool:
+    if rank.phase or rank.steps_advance or not rank.main.still or rank.host_time.share("serving") > 50:
+        return False
+    return rank.frozen or rank.host_time.share("waiting", "collective") > 50
 
 
 def _draws_power(rank: ObservedProcess) -> bool:

@@ -106,6 +106,8 @@ def test_ranks_that_wait_for_each_other_on_the_host_are_told_apart_by_a_majority
     (finding,) = diagnose(team(usual, odd, usual))
     assert (finding.id, finding.host, finding.location.line) == ("rank-mismatch", "n1", 4)
     assert {finding.id for finding in diagnose(team(usual, odd))} == {"stalled"}
+    reads_busy = scene({at("time.sleep(1)", 3): 100})
+    assert [finding.id for finding in diagnose(team(reads_busy, odd, reads_busy))] == ["rank-mismatch"]
 
 
 def test_no_rank_of_a_stuck_team_is_healthy():

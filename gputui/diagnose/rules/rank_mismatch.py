@@ -66,11 +66,11 @@ def _by_place(team: Team) -> list[list[ObservedProcess]]:
     groups: dict[object, list[ObservedProcess]] = {}
     blocked = set(team.blocked)
     for rank in team.ranks:
-        stack = rank.main.commonest
-        groups.setdefault((rank in blocked, stack.place, _collective(rank)), []).append(rank)
+        doing = _collective(rank) or rank in blocked
+        groups.setdefault((rank.main.commonest.place, doing), []).append(rank)
     # Of two that are alike, the one that called a collective by itself is more likely the odd one.
     return sorted(
-        groups.values(), key=lambda ranks: (ranks[0] not in blocked, -len(ranks), bool(_collective(ranks[0])))
+        groups.values(), key=lambda ranks: (blocked.isdisjoint(ranks), -len(ranks), bool(_collective(ranks[0])))
     )
 
 
