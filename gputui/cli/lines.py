@@ -1,26 +1,17 @@
 """`gputui lines`."""
 
 from argparse import Namespace
-from contextlib import closing
+from functools import partial
 
 from gputui.cli import output
-from gputui.cli.subjects import find_subject
-from gputui.cli.targets import open_source
+from gputui.cli.measuring import measure
 from gputui.export.probe_json import lines_json
-from gputui.model.requests import LONGEST_WINDOW, MeasureLines
-from gputui.system.errors import UsageError
+from gputui.model.requests import MeasureLines
 from gputui.views.lines import lines_report
 
 
 def run(arguments: Namespace) -> int:
-    seconds = arguments.duration or MeasureLines.seconds
-    if seconds > LONGEST_WINDOW:
-        raise UsageError("lines measures for at most a minute.")
-    with closing(open_source(arguments, slurm_every=None)) as source:
-        host, target = find_subject(source, arguments.pid)
-        with output.progress() as show:
-            show("Measuring…")
-            lines = source.ask(MeasureLines(host, target, seconds, arguments.kernels))
+    lines = measure(arguments, MeasureLines.seconds, partial(MeasureLines, kernels=arguments.kernels))
     if arguments.json:
         output.write_json(lines_json(lines))
     else:

@@ -85,9 +85,6 @@ class StackTable:
             threads.append((thread, Samples(counts)))
         return threads
 
-    def of_calls(self, calls: Iterable[Call]) -> Stack:
-        return self._stack(tuple(map(self._number, calls)))
-
     def _number(self, call: Call) -> int:
         number = self._numbers.setdefault(
             (call.function, call.path, call.line, call.source, call.own), len(self._calls)
