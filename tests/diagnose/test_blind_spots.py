@@ -226,7 +226,8 @@ def test_real_neighbours_on_the_jobs_core(gputui, machine, job, spawn):
     machine.run_on(0, {job(then="while True: pass", under=core).pid: GIB}, 30, 25)
     for _ in range(3):
         spawn(*core, "sh", "-c", "while :; do :; done")
-    assert answer(gputui("why", "--duration", "2", "--json"))["findings"][0]["id"] == "cpu-contention"
+    finding = answer(gputui("why", "--duration", "2", "--json"))["findings"][0]
+    assert (finding["id"], finding["location"]["file"]) == ("cpu-contention", "train.py")
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,8 @@ class CpuContention(Rule):
         else:
             return None
         gain = process.account.gain_without(100)
-        return process.finding(self.id, summary, advice, facts=[fact], gain=gain, measured=bool(fact))
+        starved_line = process.main.location
+        return process.finding(self.id, summary, advice, starved_line, [fact], gain=gain, measured=bool(fact))
 
     def _taken(self, process: ObservedProcess) -> float:
         cores, idle = process.cores or 1, mean(profile.idle_cores for profile in process.profiles)
