@@ -43,6 +43,8 @@ def _check_modes(parser: Parser, arguments: argparse.Namespace, once: bool, log:
         parser.error("-d, -l and -f go with -q")
     if arguments.duration and not (log or arguments.command):
         parser.error("--duration goes with --log")
+    if arguments.notify is not None and not (log or arguments.command == "run"):
+        parser.error("--notify goes with --log or run")
     modes = [flag for flag, given in (("-q", arguments.query), ("--once", once), ("--log", log)) if given]
     if arguments.command:
         modes.append(arguments.command)

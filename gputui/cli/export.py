@@ -7,12 +7,11 @@ from contextlib import ExitStack
 from typing import BinaryIO
 
 from gputui.cli import output
-from gputui.cli.reading import read_through, seekable
+from gputui.cli.reading import Recordings
 from gputui.export.csv_rows import csv_line
 from gputui.export.sheets import SHEETS, tensorboard_scalars
 from gputui.model.frame import Frame
 from gputui.model.wire.lines import Header
-from gputui.recording.reader import Reader
 from gputui.scalars import encoding
 from gputui.system import files
 from gputui.system.errors import UsageError
@@ -21,25 +20,25 @@ from gputui.system.errors import UsageError
 def run(arguments: Namespace) -> int:
     if arguments.tensorboard == files.STANDARD_STREAM:
         raise UsageError("--tensorboard writes a folder, so it cannot go to standard output. --csv can.")
-    reader = Reader(*seekable(arguments.file))
+    recordings = Recordings(arguments.paths)
     if arguments.csv:
         sheet = SHEETS[arguments.table]
         output.write(csv_line(("time", "host", *sheet.columns)))
-        for message in read_through(reader):
+        for message in recordings.messages():
             if not isinstance(message, Header):
                 output.write("".join(csv_line((message.time, message.host, *row)) for row in sheet.rows(message)))
     else:
         with files.writing(arguments.tensorboard):
-            _to_tensorboard(reader, arguments.tensorboard)
+            _to_tensorboard(recordings, arguments.tensorboard)
         output.tell(f"See it with: tensorboard --logdir {arguments.tensorboard}")
     return 0
 
 
-def _to_tensorboard(reader: Reader, folder: str) -> None:
+def _to_tensorboard(recordings: Recordings, folder: str) -> None:
     """A run for each host; a step is a sample."""
     runs: dict[str, tuple[BinaryIO, int]] = {}
     with ExitStack() as stack:
-        for frame in read_through(reader):
+        for frame in recordings.messages():
             if not isinstance(frame, Frame):
                 continue
             if frame.host not in runs:

@@ -1,62 +1,104 @@
-"""`gputui --log`."""
+"""`gputui --log`, and the recorder beside the job of `gputui run`."""
 
 import os
 import signal
 import threading
 from argparse import Namespace
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
+from functools import partial
 
-from gputui.cli import output
+from gputui.cli import output, receivers
 from gputui.cli.targets import open_source
 from gputui.config.settings import load_settings
 from gputui.gpu.selection import narrow
+from gputui.launch.sidecar import Job
+from gputui.model.frame import Frame
+from gputui.model.source import Source
+from gputui.recording.alerts import Alerts
 from gputui.recording.flight import FlightOptions
+from gputui.recording.job_watch import JobWatch
 from gputui.recording.recorder import Recorder, default_name
-from gputui.system import files, signals
+from gputui.system import background, files, signals
 from gputui.system.errors import Failure
 
 SLURM_EVERY = 300.0  # many recorders may run at once, and nobody is looking
 
 
-def run(arguments: Namespace, began: Callable[[Callable[[], None]], None] | None = None) -> int:
-    """`began` is called once the first frame is in, and is given a way to stop the recording."""
+def run(arguments: Namespace) -> int:
+    return record(arguments, receivers.chosen(arguments))
+
+
+def record(arguments: Namespace, receiver: str | None, job: Job | None = None) -> int:
     source = open_source(arguments, arguments.interval or load_settings().interval, SLURM_EVERY)
-    _end_on_signals(source.close)
-    with closing(source):
-        frames = source.snapshots()
-        first = next((frame for frame in frames if frame.gpus), frames[0])
-        if (first.gpus and not narrow(first, arguments.ids).gpus) or all(frame.uid is None for frame in frames):
-            raise Failure(f"{first.host}: {narrow(first, arguments.ids).error}")
-        path = os.path.expanduser(arguments.log)
-        if not path or (path != files.STANDARD_STREAM and os.path.isdir(path)):
-            path = os.path.join(path, default_name(first.host, arguments.job))
-        if source.warning:
-            output.tell(source.warning)
-        options = FlightOptions(
-            arguments.stall_after, None if arguments.no_stack_samples else arguments.stack_every, arguments.logdir
-        )
-        with closing(Recorder(source, path, options, output.tell)) as recorder:
-            if first.error:
-                output.tell(f"{first.error} Recording the host and your Python processes meanwhile.")
-            if not began:
-                output.tell(f"Recording to {recorder.path}")
-            if arguments.duration:
-                timer = threading.Timer(min(arguments.duration, threading.TIMEOUT_MAX), source.close)
-                timer.daemon = True
-                timer.start()
-            for frame in source.frames():
-                recorder.add(narrow(frame, arguments.ids))
-                if began:
-                    began(source.close)
-                    began = None
-        return int(recorder.failed)
+    _on_ending_signals(lambda _: source.close())
+    with closing(source), ExitStack() as stack:
+        first = _first_frame(source, arguments)
+        watch = JobWatch(job, arguments.job_command, source, first) if job else None
+        slurm_job = arguments.job or os.environ.get("SLURM_JOB_ID")
+        alerts = stack.enter_context(closing(Alerts(receiver, slurm_job, watch, output.tell)))
+        recorder = stack.enter_context(closing(_open_recorder(source, arguments, first, alerts, job is not None)))
+        if first.error:
+            output.tell(f"{first.error} Recording the host and your Python processes meanwhile.")
+        if watch:
+            _on_ending_signals(partial(watch.signalled, stop=source.close))
+            watch.begin(recorder.store, output.tell)
+            recorder.add(watch.marked(narrow(first, arguments.ids)))
+            background.start(partial(_stop_with_the_job, watch, source))
+        else:
+            output.tell(f"Recording to {recorder.path}")
+        if arguments.duration:
+            timer = threading.Timer(min(arguments.duration, threading.TIMEOUT_MAX), source.close)
+            timer.daemon = True
+            timer.start()
+        for whole in source.frames():
+            frame = narrow(whole, arguments.ids)
+            recorder.add(watch.marked(frame) if watch else frame)
+    return int(recorder.failed)
 
 
-def _end_on_signals(end: Callable[[], None]) -> None:
+def _first_frame(source: Source, arguments: Namespace) -> Frame:
+    frames = source.snapshots()
+    first = next((frame for frame in frames if frame.gpus), frames[0])
+    if (first.gpus and not narrow(first, arguments.ids).gpus) or all(frame.uid is None for frame in frames):
+        raise Failure(f"{first.host}: {narrow(first, arguments.ids).error}")
+    if source.warning:
+        output.tell(source.warning)
+    return first
+
+
+def _open_recorder(source: Source, arguments: Namespace, first: Frame, alerts: Alerts, launched: bool) -> Recorder:
+    path = os.devnull if arguments.log is None else os.path.expanduser(arguments.log)
+    if not path or (path != files.STANDARD_STREAM and os.path.isdir(path)):
+        path = os.path.join(path, default_name(first.host, arguments.job))
+    options = FlightOptions(
+        stall_after=arguments.stall_after,
+        stack_every=None if arguments.no_stack_samples else arguments.stack_every,
+        logdir=arguments.logdir,
+        finds_logdir=alerts.notifies,
+        launched=launched,
+        traces_memory=launched and not arguments.no_memory_tracing,
+    )
+    try:
+        return Recorder(source, path, options, output.tell, alerts.add)
+    except Failure as failure:
+        if not (launched and alerts.notifies):
+            raise
+        output.tell(f"{failure} The job goes on unrecorded, and notifications are sent.")
+        return Recorder(source, os.devnull, options, output.tell, alerts.add)
+
+
+def _stop_with_the_job(watch: JobWatch, source: Source) -> None:
+    try:
+        watch.wait_for_the_end()
+    finally:
+        source.close()
+
+
+def _on_ending_signals(action: Callable[[int], object]) -> None:
     ending = [signal.SIGINT, signal.SIGTERM, signal.SIGXCPU]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
         ending.append(signal.SIGHUP)
-    signals.handle(ending, lambda _: end())
+    signals.handle(ending, action)
     for number in (signal.SIGUSR1, signal.SIGUSR2):  # Slurm's calls for a checkpoint are for the job
         signal.signal(number, signal.SIG_IGN)

@@ -106,6 +106,7 @@ def _add_profiling_commands(command: Callable[..., argparse.ArgumentParser]) -> 
     run = command("run", "run a command so that it can be profiled later", "[OPTIONS] -- CMD...")
     run.add_argument("--log", default=argparse.SUPPRESS, metavar="FILE", help="record for as long as CMD runs")
     _add_recorder_flags(run.add_argument, argparse.SUPPRESS)
+    run.add_argument("--no-memory-tracing", action="store_true", help="do not trace GPU memory that is running out")
     _add_sampling_flags(run.add_argument, argparse.SUPPRESS)
     run.add_argument("--nsys", action="store_true", help=f"start it armed for Nsight Systems. {PASSED_TO_NSYS}")
     run.add_argument("--nsys-session", help=argparse.SUPPRESS)
@@ -174,6 +175,7 @@ def _add_recorder_flags(add: Callable[..., object], unset: object = None) -> Non
         "--stack-every", type=DURATION, default=unset or 60.0, metavar="T", help="sample stacks this often (default 1m)"
     )
     add("--no-stack-samples", action="store_true", default=unset, help="take stacks only for stalls")
+    add("--notify", default=unset, metavar="CMD|URL", help="tell of a stall, a slowdown, a NaN loss, a fault, the end")
 
 
 def _add_recording_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
@@ -181,11 +183,15 @@ def _add_recording_commands(command: Callable[..., argparse.ArgumentParser]) -> 
     report = command("report", "say what happened in a recording")
     export = command("export", "write a recording's numbers for other tools")
     for reader in (replay, report, export):
-        reader.add_argument("file", metavar="FILE")
+        reader.add_argument("paths", nargs="+", metavar="PATH", help="a recording, or several, or a folder of them")
+    compare = command("compare", "say what differs between two recordings, or two files from `why --save`")
+    compare.add_argument("a", metavar="A", help="before")
+    compare.add_argument("b", metavar="B", help="after")
     replay.add_argument("--follow", action="store_true", help="start at the end of a file that is being written")
     _add_look_flags(replay.add_argument, argparse.SUPPRESS)
-    _add_json(report)
-    report.add_argument("--html", metavar="OUT", help="write one self-contained page")
+    for summarizer in (report, compare):
+        _add_json(summarizer)
+        summarizer.add_argument("--html", metavar="OUT", help="write one self-contained page")
     form = export.add_mutually_exclusive_group(required=True)
     form.add_argument("--csv", action="store_true", help="print CSV")
     form.add_argument("--tensorboard", metavar="DIR", help="write event files")

@@ -1,16 +1,24 @@
-"""What `report`, `export` and `replay` share."""
+"""What `report`, `compare`, `export` and `replay` share."""
 
+import gc
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gputui.cli import output
+from gputui.diagnose.across_nodes import judged_together
 from gputui.model.wire.lines import Message
+from gputui.recording import merging
 from gputui.recording.reader import Reader
 from gputui.system import files
-from gputui.system.errors import Failure
+from gputui.system.errors import Failure, UsageError
+
+if TYPE_CHECKING:
+    from gputui.recording.summary import Summary
 
 PROGRESS_EVERY = 2000
 
@@ -31,16 +39,60 @@ def seekable(path: str) -> tuple[str, str]:
         raise Failure(f"Cannot copy {name} to {tempfile.gettempdir()}: {error.strerror}.") from None
 
 
-def read_through(reader: Reader) -> Iterator[Message]:
-    with output.progress() as show:
-        for count, message in enumerate(reader.messages(), 1):
-            if count % PROGRESS_EVERY == 0:
-                show(f"Reading {reader.progress:.0%}")
-            yield message
-    for warning in reader.warnings:
-        output.tell(warning)
+class Recordings:
+    """The files and folders that the user named, as one."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        found: dict[str, Reader] = {}
+        self.left_out: list[str] = []
+        for path in paths:
+            if os.path.isdir(os.path.expanduser(path)):
+                readers, left_out = merging.readers_in(os.path.expanduser(path))
+                self.left_out += left_out
+            else:
+                readers = [Reader(*seekable(path))]
+            found |= {os.path.realpath(reader.path): reader for reader in readers}
+        self.readers = list(found.values())
+        self._name = self.readers[0].name if len(self.readers) == 1 else ", ".join(paths)
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self.left_out, *(warning for reader in self.readers for warning in reader.warnings)]
+
+    def messages(self) -> Iterator[Message]:
+        readers = self.readers
+        with output.progress() as show:
+            for count, message in enumerate(merging.merged(readers, [each.messages() for each in readers]), 1):
+                if count % PROGRESS_EVERY == 0:
+                    show(f"Reading {sum(reader.progress for reader in readers) / len(readers):.0%}")
+                yield message
+        for warning in self.warnings:
+            output.tell(warning)
+
+    def summary(self) -> "Summary":
+        # The rules take 50 ms to import, which a replay's first frame is spared.
+        from gputui.recording.summary import summarize
+
+        gc.freeze()
+        gc.set_threshold(50_000)  # a frame is hundreds of objects, and leaves no cycle
+        summary = summarize(judged_together(self.messages()), self.readers[0].interval)
+        if not summary.samples:
+            raise Failure(f"{self._name} holds no samples.")
+        return summary
 
 
-def refuse_to_overwrite(reader: Reader, path: str) -> None:
-    if path != files.STANDARD_STREAM and os.path.exists(path) and os.path.samefile(path, reader.path):
-        raise Failure(f"{path} is the recording itself. Choose another name.")
+def check_page(arguments: Namespace, readers: Sequence[Reader]) -> None:
+    """Before the reading, which may take minutes."""
+    path = arguments.html
+    if arguments.json and path == files.STANDARD_STREAM:
+        raise UsageError("--json and --html - both write to standard output. Give --html a file.")
+    if path and path != files.STANDARD_STREAM:
+        if os.path.exists(path) and any(os.path.samefile(path, reader.path) for reader in readers):
+            raise Failure(f"{path} is the recording itself. Choose another name.")
+        files.check_writable(path)
+
+
+def write_page(path: str, page: str) -> None:
+    files.replace(path, page)
+    if path != files.STANDARD_STREAM:
+        output.tell(f"Wrote {path}")

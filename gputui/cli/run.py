@@ -1,17 +1,14 @@
 """`gputui run`."""
 
 import signal
-import threading
 from argparse import Namespace
-from collections.abc import Callable
 from functools import partial
 
-from gputui.cli import output
+from gputui.cli import output, receivers
 from gputui.launch import descriptors, start
 from gputui.launch.sidecar import Job, Sidecar
 from gputui.probe import launch
-from gputui.system import background
-from gputui.system.errors import Failure
+from gputui.system.errors import Failure, UsageError
 
 RECORDER_WAIT = 5.0
 
@@ -25,8 +22,10 @@ def run(arguments: Namespace) -> int:
     sidecars = []
     if arguments.nsys:
         sidecars.append(Sidecar(partial(_hold_session, arguments)))
-    if arguments.log is not None:
-        sidecars.append(Sidecar(partial(_record, arguments), descriptors.named_by(arguments.log), RECORDER_WAIT))
+    receiver = _receiver(arguments)
+    if arguments.log is not None or receiver:
+        keeps = descriptors.named_by(arguments.log or "")
+        sidecars.append(Sidecar(partial(_record, arguments, receiver), keeps, RECORDER_WAIT, sees_the_end=True))
     return start.in_place(arguments.job_command, sidecars)
 
 
@@ -45,21 +44,22 @@ def _hold_session(arguments: Namespace, job: Job) -> int:
     return 0
 
 
-def _record(arguments: Namespace, job: Job) -> int:
+def _receiver(arguments: Namespace) -> str | None:
+    """A mistake in the settings does not keep the job from starting."""
+    try:
+        return receivers.chosen(arguments)
+    except UsageError:
+        raise
+    except Failure as failure:
+        output.tell(f"{failure} The job goes on without notifications.")
+        return None
+
+
+def _record(arguments: Namespace, receiver: str | None, job: Job) -> int:
     from gputui.cli import log  # as slow to import as nsys's modules
 
-    job_ended = background.start(job.wait)
-
-    def stop_with_the_job(stop: Callable[[], None]) -> None:
-        job_ended.wait(threading.TIMEOUT_MAX)
-        stop()
-
-    def began(stop: Callable[[], None]) -> None:
-        job.start()
-        background.start(partial(stop_with_the_job, stop))
-
     try:
-        log.run(arguments, began)
+        log.record(arguments, receiver, job)
     except Failure as failure:
         output.tell(f"{failure} The job goes on unrecorded.")
     return 0

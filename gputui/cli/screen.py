@@ -37,7 +37,9 @@ def run(arguments: Namespace, first_panel: Callable[[Owner], Panel] | None = Non
 
     job_feed = partial(_job_feed, arguments, interval) if shutil.which("squeue") else None
     opens_on_jobs = job_feed is not None and feed.on_this_machine and first_panel is None
-    options = Options(arguments.logdir, _demo, job_feed, opens_on_jobs)
+    options = Options(
+        arguments.logdir, _demo, job_feed, opens_on_jobs, arguments.stall_after if settings.bell else None
+    )
     with closing(Monitor(feed, Listing(settings.sort, tree=settings.tree), options)) as monitor:
         if first_panel:
             monitor.show(first_panel(monitor))

@@ -1,5 +1,7 @@
 """The user's config.toml."""
 
+import re
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,9 +21,11 @@ class Settings:
     ascii: bool | None = None
     interval: float = 1.0
     mouse: bool = True
+    bell: bool = True
     sort: str = "gpu"
     tree: bool = False
     nsys: str | None = None
+    notify: str | None = None
     warnings: tuple[str, ...] = ()
 
 
@@ -43,14 +47,33 @@ def _sort_column(value: object) -> str:
     return name
 
 
+def parse_receiver(value: object) -> str | None:
+    """A command or a URL. No error repeats it, since it may be a secret."""
+    if str(value).strip().lower() in ("", "off", "no", "none", "false"):
+        return None
+    if not isinstance(value, str):
+        raise ValueError("it is not a command or a URL in quotes")
+    if re.match(r"\s*\w+://", value):
+        if not re.fullmatch(r"(?i)https?://[^\s/]+\S*", value.strip()):
+            raise ValueError("a URL starts with http:// or https://, and has no spaces")
+        return value.strip()
+    try:
+        shlex.split(value)
+    except ValueError:
+        raise ValueError("the command has a quote that is not closed") from None
+    return value
+
+
 PARSERS: dict[str, Callable[[object], Any]] = {
     "theme": _text,
     "ascii": _switch,
     "interval": lambda value: parse_interval(str(value)),
     "mouse": _switch,
+    "bell": _switch,
     "sort": _sort_column,
     "tree": _switch,
     "nsys": _text,
+    "notify": parse_receiver,
 }
 
 

@@ -17,6 +17,8 @@ RECENT = 30  # frames of each host
 JOIN_WITHIN = 150.0  # two stack samples apart
 MOST_FINDINGS, MOST_TIMES = 200, 50
 FEW_FRAMES = 3
+BRIEF_SECONDS, BRIEF_SHARE = 10.0, 0.25  # it is brief if it held for less than both
+HANGS = ("stalled", "rank-mismatch")
 
 
 def _as_profile(dump: Dump, time: float) -> Profile:
@@ -37,12 +39,16 @@ class RecordingDiagnosis:
         self._lasted = 0.0
         self._found: dict[object, Finding] = {}
         self._judged: set[str] = set()
+        self._start: float | None = None
 
     def add(self, message: object) -> None:
         if isinstance(message, Frame):
             if self._pending and abs(message.time - self._pending[-1].time) > SETTLE:
                 self._judge_profiles()
-            self._recent.setdefault(message.host, deque(maxlen=RECENT)).append(message)
+            self._start = self._start or message.time
+            if message.host not in self._recent:
+                self._recent[message.host] = deque(maxlen=RECENT)
+            self._recent[message.host].append(message)
             sparse = self._sparse.setdefault(message.host, [])
             if sparse and not 0 <= message.time - sparse[-1].time < JOIN_WITHIN:
                 sparse.clear()
@@ -56,9 +62,9 @@ class RecordingDiagnosis:
         elif isinstance(message, Facts | Lines | Memory):
             self._measured.append(message)
         elif isinstance(message, Event) and message.kind == "stall":
-            self._pending += [
-                _as_profile(dump, message.time) for dump in message.dumps if dump.main and dump.worker_of is None
-            ]
+            known = {(profile.host, profile.pid) for profile in self._pending}  # each node's event has all ranks
+            ranks = (dump for dump in message.dumps if dump.main and dump.worker_of is None)
+            self._pending += [_as_profile(dump, message.time) for dump in ranks if (dump.host, dump.pid) not in known]
             self._lasted = message.seconds or 0
 
     def _judge_profiles(self) -> None:
@@ -98,10 +104,10 @@ class RecordingDiagnosis:
                 times.append((start, end))
             self._found[key] = replace(finding, times=tuple(times))
         if len(self._found) > 2 * MOST_FINDINGS:
-            self._found = dict(sorted(self._found.items(), key=lambda item: -_cost(item[1]))[:MOST_FINDINGS])
+            self._found = dict(sorted(self._found.items(), key=lambda item: -item[1].cost)[:MOST_FINDINGS])
 
     def findings(self) -> list[Finding]:
-        """The costliest first."""
+        """The costliest first, and the brief ones last."""
         if self._pending:
             self._judge_profiles()
         for host, recent in self._recent.items():
@@ -109,10 +115,12 @@ class RecordingDiagnosis:
                 self._judge_frames(self._sparse[host])
             elif host not in self._judged and len(recent) >= FEW_FRAMES:
                 self._judge_frames(list(recent))
-        stalled = {(f.host, f.pids) for f in self._found.values() if f.id in ("stalled", "rank-mismatch")}
+        stalled = {(f.host, f.pids) for f in self._found.values() if f.id in HANGS}
         found = (f for f in self._found.values() if f.id != "idle-holder" or (f.host, f.pids) not in stalled)
-        return sorted(found, key=lambda finding: -_cost(finding))[:MOST_FINDINGS]
+        marked = (replace(finding, brief=self._is_brief(finding)) for finding in found)
+        return sorted(marked, key=lambda finding: (finding.brief, -finding.cost, -finding.weight))[:MOST_FINDINGS]
 
-
-def _cost(finding: Finding) -> float:
-    return finding.weight * sum(end - start for start, end in finding.times)
+    def _is_brief(self, finding: Finding) -> bool:
+        recorded = max(recent[-1].time for recent in self._recent.values()) - self._start if self._start else 0
+        held = sum(end - start for start, end in finding.times)
+        return held < min(BRIEF_SECONDS, BRIEF_SHARE * recorded) and finding.id not in HANGS and finding.weight <= 100

@@ -1,96 +1,70 @@
-"""A recording's summary as one page that needs no script and no network."""
+"""A recording's summary as one page."""
 
-import html
-import math
-from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Sequence
 
+from gputui.export import html_page
+from gputui.export.html_page import Axis, chart, escape, preformatted, table
 from gputui.model.events import FAULTS
-from gputui.model.metrics import Unit, gpu_traces
+from gputui.model.metrics import STEP_TIME, Unit, gpu_traces
 from gputui.model.series import Series
+from gputui.recording.paces import Pace
 from gputui.recording.summary import CardSummary, ProcessSummary, Summary
 from gputui.system import formats
-from gputui.system.text import clean
 from gputui.views import report, scalars
+from gputui.views.ending import ending_lines
 from gputui.views.findings import finding_lines
-from gputui.views.spans import Line, Span
+from gputui.views.pace import pace_lines, shown_paces
+from gputui.views.spans import Span
 from gputui.views.stacks import dump_lines
 from gputui.views.table import Column
 
-WIDTH, HEIGHT, LEFT = 520, 130, 46
+COLUMNS = 120
+MOST_FINDINGS = 30
+HINT = '<p class="muted">Hover over a chart to read it, drag across it to zoom in, and double-click to zoom out.</p>'
 
 
-def escape(text: str) -> str:
-    return html.escape(clean(text))
+def _time_axis(summary: Summary, name: str = "time") -> Axis:
+    layout = "%m-%d %H:%M" if summary.bucket_seconds >= 60 else "%H:%M:%S"
+    return Axis([formats.clock(summary.time_of(bucket), layout) for bucket in summary.buckets], name)
 
 
-def _table(columns: Sequence[Column[Any]], rows: Iterable[Any]) -> str:
-    def side(column: Column[Any]) -> str:
-        return "right" if column.right else column.name
-
-    head = "".join(f'<th class="{side(column)}">{column.title}</th>' for column in columns)
-    cells = ([(column, *column.cell(row)) for column in columns] for row in rows)
-    body = ("".join(f'<td class="{side(c)} {style}">{escape(text)}</td>' for c, text, style in row) for row in cells)
-    return f'<div class="scroll"><table><tr>{head}</tr>{"".join(f"<tr>{row}</tr>" for row in body)}</table></div>'
+def _shares(summary: Summary, times: Iterable[float]) -> list[float]:
+    return sorted({round((time - summary.start) / (summary.end - summary.start or 1), 3) for time in times})
 
 
-def preformatted(lines: Iterable[Line]) -> str:
-    rows = ("".join(f'<span class="{style}">{escape(text)}</span>' for text, style in line) for line in lines)
-    return "<pre>" + "\n".join(rows) + "</pre>"
+def pace_chart(summary: Summary, pace: Pace, top: float, side: str = "") -> str:
+    series = [(f"{side} {STEP_TIME.legend}".strip(), summary.series([pace.tally], "step_time"), STEP_TIME.style)]
+    marks = _shares(summary, (slowdown.start for slowdown in pace.slowdowns))
+    return chart(series, (0, 1.1 * top), formats.seconds, _time_axis(summary, side or "time"), marks)
 
 
-def chart(
-    series: Sequence[tuple[str, Sequence[float], str]],
-    limits: tuple[float, float],
-    label: Callable[[float], str],
-    ends: tuple[str, str],
-    marks: Iterable[float] = (),
-) -> str:
-    """`marks` are fractions of the way across."""
-    across, down, (low, high) = WIDTH - LEFT - 4, HEIGHT - 26, limits
-    parts = []
-    for level in (0, 0.5, 1):
-        y = 6 + down * (1 - level)
-        parts.append(f'<path class="faint" style="stroke-width:.5" d="M{LEFT} {y}h{across}"/>')
-        parts.append(
-            f'<text x="{LEFT - 6}" y="{y + 4}" text-anchor="end">{escape(label(low + (high - low) * level))}</text>'
-        )
-    parts += [f'<path class="bad" stroke-dasharray="3 4" d="M{LEFT + across * mark:.1f} 6v{down}"/>' for mark in marks]
-    legend = []
-    for name, values, style in series:
-        steps, drawing = [], False
-        for at, value in enumerate(values):
-            if math.isfinite(value):
-                x, y = LEFT + across * at / max(len(values) - 1, 1), 6 + down * (1 - (value - low) / (high - low or 1))
-                steps.append(f"{'L' if drawing else 'M'}{x:.1f} {y:.1f}{'' if drawing else 'h0'}")
-            drawing = math.isfinite(value)
-        if steps:
-            parts.append(f'<path class="{style}" d="{"".join(steps)}"/>')
-            legend.append(f'<tspan class="{style}" fill="currentColor">{escape(name)}</tspan>')
-    for x, anchor, text in (
-        (LEFT, "start", escape(ends[0])),
-        (LEFT + across / 2, "middle", " · ".join(reversed(legend))),
-        (LEFT + across, "end", escape(ends[1])),
-    ):
-        parts.append(f'<text x="{x}" y="{HEIGHT - 4}" text-anchor="{anchor}">{text}</text>')
-    return f'<svg viewBox="0 0 {WIDTH} {HEIGHT}" role="img">{"".join(parts)}</svg>'
+def _pace(summary: Summary, pace: Pace) -> str:
+    drawn = pace_chart(summary, pace, pace.tally.peak("step_time") or 1)
+    return f'<div class="charts"><div>{drawn}</div>{preformatted(pace_lines(summary, pace, 66))}</div>'
 
 
-def _card_charts(summary: Summary, card: CardSummary) -> str:
-    ends = (formats.clock(summary.start), formats.clock(summary.end))
+def _card_charts(summary: Summary, card: CardSummary, axis: Axis) -> str:
     faults = (e for e in summary.events if e.kind in FAULTS and e.host == card.host and e.gpu in (None, card.gpu.index))
-    marks = {round((event.time - summary.start) / (summary.end - summary.start or 1), 3) for event in faults}
 
     def traces(unit: Unit) -> list[tuple[str, list[float], str]]:
-        return [(metric.legend, summary.series([card], metric.name), metric.style) for metric in gpu_traces(unit)]
+        return [(metric.legend, summary.series([card.tally], metric.name), metric.style) for metric in gpu_traces(unit)]
 
     return (
         f'<h3>GPU {escape(report.card_label(summary, card))}</h3><div class="charts">'
-        + chart(traces("percent"), (0, 100), formats.percent, ends, sorted(marks))
-        + chart(traces("bytes"), (0, card.gpu.memory_total or card.memory_peak or 1), formats.size, ends)
+        + chart(traces("percent"), (0, 100), formats.percent, axis, _shares(summary, (each.time for each in faults)))
+        + chart(traces("bytes"), (0, card.gpu.memory_total or card.memory_peak or 1), formats.size, axis)
         + "</div>"
     )
+
+
+def _ram_charts(summary: Summary, axis: Axis) -> str:
+    charts = []
+    for name, host in summary.hosts.items():
+        metric, limit = report.ram_of(host)
+        if limit:
+            series = [(f"{metric.label} on {name}", summary.series([host.tally], metric.name), metric.style)]
+            charts.append(chart(series, (0, limit), formats.size, axis))
+    return f'<h3>Host RAM</h3><div class="charts">{"".join(charts)}</div>' if charts else ""
 
 
 def _not_finite(series: Series) -> Span:
@@ -99,23 +73,20 @@ def _not_finite(series: Series) -> Span:
 
 def _scalars(summary: Summary) -> str:
     found = [series for _, series in sorted(summary.scalars.items())]
-    columns = [*scalars.name_columns(0), *scalars.figure_columns(summary.end)[:-1]]
-    columns.append(Column("", _not_finite))
+    if not found:
+        return ""
+    columns = [*scalars.name_columns(0), *scalars.figure_columns(summary.end)[:-1], Column("", _not_finite)]
     charts = (
         chart(
             [(f"{each.series.run} {each.series.tag}", each.values, "accent")],
             (float(each.series.least), float(each.series.greatest)),
             scalars.axis_label,
-            (f"step {each.points[0].step}", str(each.series.last.step)),
+            Axis([f"step {point.step}" for point in (*each.points, each.series.last)]),
         )
         for each in found
         if each.points and each.series.not_finite < each.series.count
     )
-    return (
-        f'{_table(columns, (each.series for each in found))}<div class="charts">{"".join(charts)}</div>'
-        if found
-        else ""
-    )
+    return f'{table(columns, (each.series for each in found))}<div class="charts">{"".join(charts)}</div>'
 
 
 def _events(summary: Summary) -> str:
@@ -124,33 +95,40 @@ def _events(summary: Summary) -> str:
         f'<tr><td class="muted">{formats.clock(event.time, report.DATE)}</td>'
         f'<td class="{"bad bold" if event.kind in FAULTS else "muted"}">{escape(event.kind)}</td>'
         f'<td class="long" style="width:80%">{escape(report.event_text(summary, event))}'
-        f"{preformatted(dump_lines(event.dumps, 120, all_threads=False)) if at in stacked else ''}</td></tr>"
+        f"{preformatted(dump_lines(event.dumps, COLUMNS, all_threads=False)) if at in stacked else ''}</td></tr>"
         for at, event in enumerate(summary.events)
     )
     return f"<table>{''.join(rows)}</table>" if summary.events else "<p>None.</p>"
 
 
-def page(summary: Summary, warnings: Sequence[str], light: dict[str, str], dark: dict[str, str]) -> str:
-    def variables(colors: dict[str, str]) -> str:
-        return ":root{" + "".join(f"--{role}:{color};" for role, color in colors.items()) + "}"
-
-    style = Path(__file__).with_name("report.css").read_text()
-    classes = "".join(f".{role}{{color:var(--{role})}}" for role in light)
+def page(summary: Summary, warnings: Sequence[str]) -> str:
     command = Column[ProcessSummary]("COMMAND", lambda row: (row.process.command or "", ""), right=False, name="long")
+    axis, own, rest = _time_axis(summary), report.own_part(summary), report.other_part(summary)
+
+    def findings(part: report.Part) -> str:
+        lasting = "".join(preformatted(finding_lines([each], COLUMNS)) for each in part.findings[:MOST_FINDINGS])
+        return lasting + (preformatted(report.brief_lines(part.brief, COLUMNS)) if part.brief else "")
+
+    def cards(part: report.Part) -> str:
+        return table(report.card_columns(summary), part.cards) if part.cards else ""
+
+    def charts(part: report.Part) -> str:
+        return "".join(_card_charts(summary, card, axis) for card in part.cards)
+
+    def processes(part: report.Part) -> str:
+        return table([*report.process_columns(summary), command], part.processes) if part.processes else ""
+
     sections = {
-        "Findings": "".join(preformatted(finding_lines([found], 120)) for found in summary.findings[:30]),
-        "Utilization by GPU": _table(report.card_columns(summary), summary.cards.values()),
-        "Over time": "".join(_card_charts(summary, card) for card in summary.cards.values()),
-        "Processes": _table([*report.process_columns(summary), command], report.listed_processes(summary)),
+        "How it ended": preformatted(ending_lines(summary.ending, COLUMNS)) if summary.ending else "",
+        "Findings": findings(own),
+        "Step time": "".join(_pace(summary, pace) for pace in shown_paces(summary)),
+        "Utilization by GPU": cards(own),
+        "Over time": HINT + charts(own) + _ram_charts(summary, axis),
+        "Processes": processes(own),
         "Scalars": _scalars(summary),
         "Events": _events(summary),
+        report.THE_REST: cards(rest) + charts(rest) + processes(rest) + findings(rest),
     }
-    return (
-        '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
-        """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
-        f"<title>gputui report</title><style>{variables(light)}@media(prefers-color-scheme:dark){{{variables(dark)}}}"
-        f'{style}{classes}</style><h1>gputui report</h1><p class="muted">{escape(report.headline(summary))}</p>'
-        + "".join(f'<p class="warn">{escape(warning)}</p>' for warning in warnings)
-        + "".join(f"<h2>{title}</h2>{body}" for title, body in sections.items() if body)
-        + "</html>\n"
-    )
+    opening = "".join(f'<p class="muted">{escape(text)}</p>' for text in report.headlines(summary))
+    opening += "".join(f'<p class="warn">{escape(warning)}</p>' for warning in warnings)
+    return html_page.page("gputui report", opening, sections)

@@ -1,14 +1,28 @@
 """A recording's summary as JSON."""
 
 from collections.abc import Iterable
+from dataclasses import asdict
 from typing import Any
 
+from gputui.diagnose.deaths import signal_name
 from gputui.export.findings_json import finding_json
-from gputui.export.stacks_json import groups_json
+from gputui.export.probe_json import memory_json
+from gputui.export.stacks_json import call_json, groups_json
+from gputui.model.endings import Ending
 from gputui.model.events import Event
+from gputui.model.findings import Finding
 from gputui.model.metrics import Metric
 from gputui.model.series import Series
-from gputui.recording.summary import CARD_MEANS, PROCESS_MEANS, USE_MEANS, CardSummary, ProcessSummary, Summary
+from gputui.recording.paces import Pace
+from gputui.recording.summary import (
+    CARD_MEANS,
+    PROCESS_MEANS,
+    USE_MEANS,
+    CardSummary,
+    HostSummary,
+    ProcessSummary,
+    Summary,
+)
 from gputui.views.report import PERCENTILES, listed_processes
 
 
@@ -18,17 +32,21 @@ def report_json(summary: Summary, warnings: list[str]) -> dict[str, Any]:
         "start": summary.start,
         "end": summary.end,
         "samples": summary.samples,
+        "ending": ending_json(summary.ending),
+        "launch": summary.launch and {key: getattr(summary.launch, key) for key in ("time", "command", "job")},
+        "hosts": [_host(name, host) for name, host in summary.hosts.items()],
+        "steps": [_pace(pace) for pace in summary.paces.ranked()],
         "gpus": [_card(card) for card in summary.cards.values()],
         "processes": [_process(row) for row in listed_processes(summary)],
         "events": [_event(event) for event in summary.events],
         "event_counts": dict(summary.kinds),
         "scalars": [_series(found.series) for _, found in sorted(summary.scalars.items())],
-        "findings": [finding_json(finding) for finding in summary.findings],
+        "findings": [_finding(summary, finding) for finding in summary.findings],
         "warnings": warnings,
     }
 
 
-def _rounded(value: float | None, digits: int = 2) -> float | None:
+def rounded(value: float | None, digits: int = 2) -> float | None:
     return None if value is None else round(value, digits)
 
 
@@ -38,7 +56,7 @@ def _finite(value: float | str) -> float | None:
 
 def _means(row: CardSummary | ProcessSummary, metrics: Iterable[Metric]) -> dict[str, float | None]:
     return {
-        f"{metric.name}_mean": _rounded(row.means[metric.name].value, 6 if metric.unit == "seconds" else 2)
+        f"{metric.name}_mean": rounded(row.mean(metric.name), 6 if metric.unit == "seconds" else 2)
         for metric in metrics
     }
 
@@ -49,24 +67,26 @@ def _card(card: CardSummary) -> dict[str, Any]:
         "index": card.gpu.index,
         "uuid": card.gpu.uuid,
         "name": card.gpu.name,
-        "util_mean": _rounded(card.util_mean),
+        "launched": card.launched,
+        "util_mean": rounded(card.mean("util")),
         **_means(card, CARD_MEANS),
         **{f"util_p{share}": card.percentile(share) for share in PERCENTILES},
         "memory_peak": card.memory_peak,
         "memory_total": card.gpu.memory_total,
-        "idle_hours": _rounded(card.idle_hours, 6),
-        "energy_wh": _rounded(card.watt_hours, 4),
+        "idle_hours": rounded(card.idle_hours, 6),
+        "energy_wh": rounded(card.watt_hours, 4),
     }
 
 
 def _process(row: ProcessSummary) -> dict[str, Any]:
     return {
         "host": row.host,
-        **{key: getattr(row.process, key) for key in ("pid", "user", "command", "rank", "job")},
+        **{key: getattr(row.process, key) for key in ("pid", "user", "command", "rank", "job", "launched")},
         "gpus": sorted(row.gpus),
         "start": row.start,
         "end": row.end,
         "memory_peak": row.memory_peak,
+        "rss_peak": row.tally.peak("rss"),
         **_means(row, (*USE_MEANS, *PROCESS_MEANS)),
     }
 
@@ -74,7 +94,71 @@ def _process(row: ProcessSummary) -> dict[str, Any]:
 def _event(event: Event) -> dict[str, Any]:
     return {
         **{key: getattr(event, key) for key in ("time", "kind", "host", "text", "gpu", "pid", "seconds")},
+        "location": event.location and call_json(event.location),
         "groups": groups_json(event.dumps),
+    }
+
+
+def _finding(summary: Summary, finding: Finding) -> dict[str, Any]:
+    cost = rounded(finding.cost, 1)
+    return finding_json(finding) | {"launched": summary.is_the_jobs(finding), "cost": cost, "brief": finding.brief}
+
+
+def _host(name: str, host: HostSummary) -> dict[str, Any]:
+    return {
+        "host": name,
+        "ram_peak": host.tally.peak("ram_used"),
+        "ram_total": host.frame.ram_total,
+        "group_ram_peak": host.tally.peak("group_ram_used"),
+        "group_ram_limit": host.frame.group_ram_limit,
+    }
+
+
+def _pace(pace: Pace) -> dict[str, Any]:
+    return {
+        "host": pace.host,
+        "pid": pace.process.pid,
+        "launched": pace.process.launched,
+        "start": pace.start,
+        "end": pace.end,
+        "steps": pace.steps,
+        "step_time": pace.quantile(50),
+        "step_time_p25": pace.quantile(25),
+        "step_time_p75": pace.quantile(75),
+        "step_time_overall": rounded(pace.overall, 6),
+        "step_energy_j": rounded(pace.joules_a_step, 4),
+        "slowdowns": [asdict(slowdown) for slowdown in pace.slowdowns],
+    }
+
+
+def ending_json(ending: Ending | None) -> dict[str, Any] | None:
+    if ending is None or ending.cause is None:
+        return None
+    return {
+        **{key: getattr(ending, key) for key in ("cause", "status", "signal", "time", "summary", "facts")},
+        **ending.member._asdict(),
+        "signal_name": ending.signal and signal_name(ending.signal),
+        "message": ending.raised[0].text if ending.raised else ending.summary,
+        "location": ending.location and call_json(ending.location),
+        "exceptions": [
+            {"type": each.type, "message": each.message, "frames": list(map(call_json, each.calls))}
+            for each in ending.raised
+        ],
+        "followers": [member._asdict() for member in ending.followers],
+        "gpu_memory": _gpu_memory(ending) if ending.cause == "gpu-out-of-memory" else None,
+        "events": list(map(_event, ending.events)),
+        "groups": groups_json(ending.dumps),
+        "groups_time": ending.dumps_time,
+    }
+
+
+def _gpu_memory(ending: Ending) -> dict[str, Any]:
+    failure = ending.out_of_memory
+    return {
+        "requested": failure and failure.requested,
+        "traced_for": failure and failure.traced_for,
+        "devices": memory_json(failure.memory)["devices"] if failure and failure.memory else [],
+        "others": [asdict(holder) for holder in ending.holders],
     }
 
 

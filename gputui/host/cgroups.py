@@ -45,10 +45,40 @@ def cpu_quotas(listed: bytes, root: str = ROOT) -> Iterator[Quota]:
             yield Quota(int(words[0]) / int(words[1]), folder)
 
 
-def memory_limit(listed: bytes, root: str = ROOT) -> int | None:
+class MemoryLimit(NamedTuple):
+    bytes: int
+    folder: str
+    version: int
+
+    def used(self) -> int | None:
+        """Without the file cache, which the kernel gives up before it kills."""
+        names = (b"total_rss", b"total_shmem") if self.version == 1 else (b"anon", b"shmem")
+        counts = _counts(f"{self.folder}/memory.stat")
+        return sum(counts.get(name, 0) for name in names) if names[0] in counts else None
+
+
+def _counts(path: str) -> dict[bytes, int]:
+    return {name: int(count) for name, count in re.findall(rb"(?m)^(\w+) (\d+)$", procfs.read(path, 16384) or b"")}
+
+
+def tightest_memory_limit(listed: bytes, root: str = ROOT) -> MemoryLimit | None:
     limits = []
     for folder, version in folders(listed, "memory", root):
         text = (procfs.read(f"{folder}/{'memory.limit_in_bytes' if version == 1 else 'memory.max'}") or b"").strip()
         if text.isdigit() and int(text) < NO_LIMIT:
-            limits.append(int(text))
+            limits.append(MemoryLimit(int(text), folder, version))
     return min(limits, default=None)
+
+
+def memory_limit(listed: bytes, root: str = ROOT) -> int | None:
+    limit = tightest_memory_limit(listed, root)
+    return limit.bytes if limit else None
+
+
+def oom_kills(listed: bytes, root: str = ROOT) -> int | None:
+    """How many processes of the innermost group that counts them the kernel has killed for want of memory."""
+    for folder, version in folders(listed, "memory", root):
+        counts = _counts(f"{folder}/{'memory.oom_control' if version == 1 else 'memory.events'}")
+        if b"oom_kill" in counts:
+            return counts[b"oom_kill"]
+    return None

@@ -29,9 +29,9 @@ class SourceFile(NamedTuple):
 class Code:
     """Of one process."""
 
-    def __init__(self, pid: int, main: Sequence[Place] = ()) -> None:
-        """`main` is a stack of its main thread, the innermost call first."""
-        self._folder = folder_of(pid)
+    def __init__(self, pid: int, main: Sequence[Place] = (), folder: str | None = None) -> None:
+        """`main` is a stack of its main thread, the innermost call first. One that has ended needs its `folder`."""
+        self._folder = folder or folder_of(pid)
         self._ownership = Ownership([path for _, path, _ in reversed(main)], partial(_exists, pid))
         self.is_own = cache(self._ownership.is_own)
         self._short = cache(self._shorten)
@@ -49,10 +49,13 @@ class Code:
         return os.path.basename(inside) if inside.startswith(("/", "..")) else inside
 
 
-def describe(pid: int, start_ticks: int, places: Iterable[Place], main: Sequence[Place]) -> dict[Place, Call]:
+def describe(
+    pid: int, start_ticks: int, places: Iterable[Place], main: Sequence[Place], folder: str | None = None
+) -> dict[Place, Call]:
     """With the source of the job's own lines."""
-    code, wanted = Code(pid, main), set(places)
-    files = read_sources(pid, start_ticks, {path for _, path, line in wanted if line and code.is_own(path)})
+    code, wanted = Code(pid, main, folder), set(places)
+    paths = {path for _, path, line in wanted if line and code.is_own(path)}
+    files = read_sources(pid, start_ticks, paths, folder=folder)
     return {place: code.call_at(place, files.get(place[1])) for place in wanted}
 
 
@@ -66,12 +69,14 @@ def _exists(pid: int, path: str) -> bool:
     return looking.wait(PATIENCE) and looking.result()
 
 
-def read_sources(pid: int, start_ticks: int, paths: set[str], patience: float = PATIENCE) -> dict[str, SourceFile]:
+def read_sources(
+    pid: int, start_ticks: int, paths: set[str], patience: float = PATIENCE, folder: str | None = None
+) -> dict[str, SourceFile]:
     """Those that can be read in time."""
-    folder, started = folder_of(pid), procfs.start_time(start_ticks)
+    base, started = folder or folder_of(pid), procfs.start_time(start_ticks)
 
     def read() -> dict[str, SourceFile]:
-        found = {path: _source(pid, os.path.join(folder, path)) for path in paths if not path.startswith("<")}
+        found = {path: _source(pid, os.path.join(base, path)) for path in paths if not path.startswith("<")}
         return {path: SourceFile(file[1], edited=file[0] > started + 2) for path, file in found.items() if file}
 
     if not paths:

@@ -2,19 +2,20 @@
 
 import json
 import os
+import select
 import signal
 import socket
 import sys
-import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NoReturn
 
 from gputui.host import procfs
-from gputui.launch import descriptors
+from gputui.launch import descriptors, status
 
 POLL = 0.1
+STATUS_WAIT = 2.0
 # Slurm sends a job's signals to every process of its step.
 MEANT_FOR_THE_JOB = (
     signal.SIGHUP,
@@ -29,10 +30,12 @@ MEANT_FOR_THE_JOB = (
 class Job:
     """The job as a sidecar sees it. It waits for `start` before it runs the command."""
 
-    def __init__(self, pid: int, gate: socket.socket) -> None:
+    def __init__(self, pid: int, gate: socket.socket, from_supervisor: int | None) -> None:
+        """`from_supervisor` is a pipe that brings the job's exit code."""
         self.pid = pid
-        self._gate = gate
-        self._start_ticks = self._start_ticks_if_alive()
+        self.start_ticks = self._start_ticks_if_alive()
+        self._gate, self._from_supervisor = gate, from_supervisor
+        self._pidfd = status.watch(pid)
 
     def start(self, variables: Mapping[str, str] | None = None) -> None:
         """`variables` are added to its environment."""
@@ -51,7 +54,7 @@ class Job:
             return True
         except PermissionError:
             pass
-        return self._start_ticks is None or self._start_ticks_if_alive() != self._start_ticks
+        return self.start_ticks is None or self._start_ticks_if_alive() != self.start_ticks
 
     def wait(self) -> None:
         """Meanwhile lets go of standard error if the job does, so that a pipe's reader sees its end."""
@@ -60,13 +63,29 @@ class Job:
             if shares_pipe and descriptors.closed_by(self.pid, descriptors.STDERR):
                 descriptors.release(descriptors.STDERR)
                 shares_pipe = False
-            time.sleep(POLL)
+            _becomes_readable(self._pidfd, POLL)
+
+    def exit_code(self) -> int | None:
+        """Once it has ended. A signal's number is negative."""
+        if self._from_supervisor is None:
+            return None if self._pidfd is None else status.exit_code(self.pid, self._pidfd)
+        if not _becomes_readable(self._from_supervisor, STATUS_WAIT):
+            return None
+        # Only SIGKILL ends the supervisor before it has told, and the kernel then sends the job the same.
+        return int(os.read(self._from_supervisor, 16) or -signal.SIGKILL)
 
     def _start_ticks_if_alive(self) -> int | None:
         stat = procfs.stat(self.pid)
         if stat is None or (stat.state == "Z" and stat.threads <= 1):
             return None
         return stat.start_ticks
+
+
+def _becomes_readable(descriptor: int | None, seconds: float) -> bool:
+    poller = select.poll()
+    if descriptor is not None:
+        poller.register(descriptor, select.POLLIN)
+    return bool(poller.poll(1000 * seconds))
 
 
 @dataclass(frozen=True)
@@ -77,6 +96,8 @@ class Sidecar:
     """The job's descriptors that it needs, besides standard error."""
     patience: float | None = None
     """Seconds after which the job starts without it. With None, the job starts only when the sidecar says so."""
+    sees_the_end: bool = False
+    """It needs the job's exit code, and a moment afterwards. At most one sidecar does."""
 
 
 class Gate:
@@ -101,7 +122,7 @@ class Gate:
             return None if self._sidecar.patience is None else {}
         return variables
 
-    def run_sidecar(self, job: int, gates: Collection["Gate"]) -> NoReturn:
+    def run_sidecar(self, job: int, gates: Collection["Gate"], from_supervisor: int | None = None) -> NoReturn:
         """In the sidecar's process. A Failure rises to `main` and is told there, as any command's is."""
         self._job_side.close()
         for gate in gates:
@@ -112,4 +133,4 @@ class Gate:
         for number in MEANT_FOR_THE_JOB:
             signal.signal(number, signal.SIG_IGN)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
-        sys.exit(self._sidecar.work(Job(job, self._sidecar_side)))
+        sys.exit(self._sidecar.work(Job(job, self._sidecar_side, from_supervisor)))

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from gputui.launch import descriptors, execute
+from gputui.launch import descriptors, execute, status
 from gputui.launch.sidecar import Gate, Sidecar
 from gputui.launch.supervisor import ALL_SIGNALS, Supervisor
 from gputui.probe.launch import with_hook
@@ -19,11 +19,19 @@ def in_place(command: Sequence[str], sidecars: Sequence[Sidecar]) -> int:
     execute.check_runnable(command)
     if sidecars and os.getpid() == 1:  # it would adopt the sidecars, and its end would kill them
         return _supervise(command, sidecars)
+    if any(sidecar.sees_the_end for sidecar in sidecars) and not _end_is_seen_from_beside():
+        return _supervise(command, sidecars)
     ignored = execute.ignored_by_the_caller()
     gates = [Gate(sidecar) for sidecar in sidecars]
     if gates:
         _start_detached(gates)
     return _become_job(command, gates, ignored)
+
+
+def _end_is_seen_from_beside() -> bool:
+    """Slurm and Kubernetes kill what a job leaves behind, the moment that it ends."""
+    outlives_it = "SLURM_JOB_ID" not in os.environ and "KUBERNETES_SERVICE_HOST" not in os.environ
+    return outlives_it and status.can_be_read()
 
 
 def profiled(command: Sequence[str], profiler: Sidecar, output_to_stderr: bool) -> int:
@@ -53,15 +61,17 @@ def _supervise(
         _become_job(command, gates, ignored)
 
     children = []
+    from_supervisor, to_sidecars = os.pipe()
     for gate in gates:
         child = os.fork()
         if child == 0:
-            gate.run_sidecar(job, gates)
+            os.close(to_sidecars)
+            gate.run_sidecar(job, gates, from_supervisor)
         children.append(child)
     for gate in gates:
         gate.close()
     descriptors.release_inherited()
-    return Supervisor(job, children, children[sidecars.index(profiler)] if profiler else None).run()
+    return Supervisor(job, children, children[sidecars.index(profiler)] if profiler else None, to_sidecars).run()
 
 
 def _start_detached(gates: Sequence[Gate]) -> None:

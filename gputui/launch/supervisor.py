@@ -51,9 +51,9 @@ class Witness:
 class Supervisor:
     """Every signal must be blocked, from before the job's fork."""
 
-    def __init__(self, job: int, sidecars: Collection[int], profiler: int | None) -> None:
+    def __init__(self, job: int, sidecars: Collection[int], profiler: int | None, to_sidecars: int) -> None:
         """`profiler` is the sidecar, if any, that Ctrl-C reaches and whose failure is the command's."""
-        self._job = job
+        self._job, self._to_sidecars = job, to_sidecars
         self._profiler = profiler
         self._sidecars = set(sidecars)
         self._witness = Witness()
@@ -89,6 +89,7 @@ class Supervisor:
                     if ended:
                         self._job_status = os.waitstatus_to_exitcode(status)
                         self._job_ended_at = time.monotonic()
+                        os.write(self._to_sidecars, b"%d" % self._job_status)
                 elif ended and pid in self._sidecars:
                     self._sidecars.remove(pid)
                     if pid == self._profiler and status != 0:

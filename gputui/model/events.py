@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from gputui.model.stacks import Dump
+from gputui.model.stacks import Call, Dump
 
-FAULTS = frozenset({"stall", "xid", "throttle", "lost"})
+CARD_FAULTS = frozenset({"xid", "throttle", "lost"})
+FAULTS = CARD_FAULTS | {"stall", "slow", "nan", "memory", "oom", "oom-kill", "error", "time-limit", "cancel"}
 ROUTINE = frozenset({"start", "exit"})
 
 
@@ -18,3 +19,4 @@ class Event:
     pid: int | None = None
     seconds: float | None = None  # how long it had lasted
     dumps: tuple[Dump, ...] = ()
+    location: Call | None = None

@@ -28,6 +28,12 @@ class Finding:
     measured: bool = False  # or else inferred
     members: tuple[Member, ...] = ()  # on all hosts
     held_up: tuple[Member, ...] = ()  # other ranks, which wait because of it
+    brief: bool = False  # in a recording, it held for seconds, as at start-up
+
+    @property
+    def cost(self) -> float:
+        """In a recording, the seconds that mending it would have saved."""
+        return min(self.weight, 100) / 100 * sum(end - start for start, end in self.times)
 
     def concerns(self, pids: set[int]) -> bool:
         return not pids.isdisjoint((*self.pids, *(member.pid for member in (*self.members, *self.held_up))))

@@ -119,6 +119,7 @@ class Process:
     job: str | None = steady(None)
     rank: int | None = steady(None)
     armed: bool = steady(False)  # started under nsys, so that it can be captured
+    launched: bool = steady(False)  # it is, or descends from, the command of `gputui run --log`
     state: str | None = None  # the kernel's letter: R, S, D, T, Z
     cpu: int | float | None = None  # 100 is one core. A whole number stays one when it is read back
     rss: int | None = None
@@ -168,6 +169,8 @@ class Frame:
     ram_total: int | None = steady(None)
     gpus: tuple[Gpu, ...] = ()
     processes: tuple[Process, ...] = ()
+    group_ram_used: int | None = None  # of the launched command's control group, if that has a limit
+    group_ram_limit: int | None = steady(None)
     job: str | None = steady(None)  # the Slurm job that is watched, or that gputui runs in
     allocations: tuple[Allocation, ...] = steady(())
     allocations_time: float | None = steady(None)

@@ -48,6 +48,21 @@ class Metric(NamedTuple):
         return self.heading or self.label.upper()
 
 
+POWER = Metric("power", "watts", "Power", formats.watts, EXPORTS, style="power")
+RSS = Metric("rss", "bytes", "RAM", formats.size, JSON_AND_CSV)
+STEP_TIME = Metric(
+    "step_time",
+    "seconds",
+    "Step time",
+    formats.seconds,
+    heading="STEP",
+    style="power",
+    legend="Step time",
+    optional=True,
+)
+RAM_USED = Metric("ram_used", "bytes", "RAM used", formats.size, EXPORTS, style="memory")
+GROUP_RAM_USED = Metric("group_ram_used", "bytes", "The job's RAM", formats.size, Output.REPORT, style="accent")
+
 # The details and the report word some metrics themselves, such as power beside its limit and as energy.
 # Those rows name neither output.
 GPU_METRICS = (
@@ -71,24 +86,15 @@ GPU_METRICS = (
     Metric("memory_used", "bytes", "Memory used", formats.size, EXPORTS, style="memory", legend="Memory"),
     Metric("memory_total", "bytes", "Memory in all", formats.size, JSON_AND_CSV),
     Metric("temperature", "celsius", "Temperature", formats.celsius, EXPORTS),
-    Metric("power", "watts", "Power", formats.watts, EXPORTS, style="power"),
+    POWER,
     Metric("power_limit", "watts", "Power limit", formats.watts, Output.JSON),
     Metric("sm_clock", "megahertz", "SM clock", formats.megahertz, JSON_AND_CSV),
 )
 
 PROCESS_METRICS = (
     Metric("cpu", "percent", "CPU", formats.number, JSON_AND_CSV | Output.REPORT, heading="CPU%", priority=50),
-    Metric("rss", "bytes", "RAM", formats.size, JSON_AND_CSV),
-    Metric(
-        "step_time",
-        "seconds",
-        "Step time",
-        formats.seconds,
-        heading="STEP",
-        style="power",
-        legend="Step time",
-        optional=True,
-    ),
+    RSS,
+    STEP_TIME,
     Metric("steps", "count", "Steps", formats.number, JSON_AND_CSV | Output.DETAILS, optional=True),
 )
 
@@ -110,7 +116,7 @@ USE_METRICS = (
 
 HOST_METRICS = (
     Metric("cpu", "percent", "CPU", formats.percent, EXPORTS),
-    Metric("ram_used", "bytes", "RAM used", formats.size, EXPORTS),
+    RAM_USED,
     Metric("ram_total", "bytes", "RAM in all", formats.size, JSON_AND_CSV),
 )
 

@@ -14,6 +14,7 @@ from gputui.model.series import Logdirs, Scalars, ScalarUpdate, View
 from gputui.model.stacks import Dumps, Profile
 
 if TYPE_CHECKING:
+    from gputui.model.endings import Ending  # noqa: F401
     from gputui.model.probe import Facts, Lines, Memory  # noqa: F401
 
 Answer = TypeVar("Answer")
@@ -59,10 +60,11 @@ class Request(Generic[Answer]):
 
     @classmethod
     def answer_type(cls) -> Any:
-        """One that is named in quotes is the probe's, whose types would delay the first frame by 15 ms."""
+        """One that is named in quotes needs the probe's types, which would delay the first frame by 15 ms."""
         (answer,) = typing.get_args(cls.__orig_bases__[0])  # type: ignore[attr-defined]
         if isinstance(answer, typing.ForwardRef):
-            return getattr(importlib.import_module("gputui.model.probe"), answer.__forward_arg__)
+            module = "endings" if answer.__forward_arg__ == "Ending" else "probe"
+            return getattr(importlib.import_module(f"gputui.model.{module}"), answer.__forward_arg__)
         return answer
 
     @property
@@ -190,6 +192,14 @@ class MeasureMemory(Request["Memory"], reach=Reach.NODE, deadline=80, recorded_a
 
 
 @dataclass(frozen=True)
+class TraceMemory(Request[None], reach=Reach.NODE, deadline=20):
+    """Has torch note the line of each allocation, for that long from now. Answers at once."""
+
+    target: Target
+    seconds: float
+
+
+@dataclass(frozen=True)
 class ReadFacts(Request["Facts"], reach=Reach.NODE, deadline=80, recorded_as="facts"):
     target: Target
 
@@ -252,3 +262,8 @@ class ReadCluster(Request[Cluster], reach=Reach.HERE, deadline=120, late="Slurm 
 @dataclass(frozen=True)
 class ReadFindings(Request[Diagnosis], reach=Reach.RECORDING, deadline=600, late=FILES_ARE_LATE):
     """Of a recording: those that held around the moment being shown."""
+
+
+@dataclass(frozen=True)
+class ReadEnding(Request["Ending"], reach=Reach.RECORDING, deadline=600, late=FILES_ARE_LATE):
+    """Of a recording of `gputui run`: how its job ended."""

@@ -45,11 +45,20 @@ def measure_lines(host: str, target: Target, seconds: float, with_kernels: bool)
 
 def measure_memory(host: str, target: Target, seconds: float, recent_frame: Callable[[], Frame]) -> Memory:
     answer = client.ask(target, "memory", _within_limits(seconds))
+    return read_memory(host, target, answer, seconds, recent_frame())
+
+
+def trace_memory(target: Target, seconds: float) -> None:
+    client.ask(target, "trace_memory", _within_limits(seconds))
+
+
+def read_memory(host: str, target: Target, answer: dict[str, Any], seconds: float, frame: Frame) -> Memory:
+    """With no seconds, it is of one moment."""
     with _reading(target):
         text = _text(target, answer)
-        devices = memory.summarize(answer, text, recent_frame(), target.pid)
+        devices = memory.summarize(answer, text, frame, target.pid)
         excerpts = text.excerpts(line.memory.call for device in devices for line in device.lines)
-        notes = tuple(memory.notes(answer, devices))
+        notes = tuple(memory.notes(answer, devices)) if seconds else ()
         counted = memory.allocations(answer, text)
         whole = counted is not None and bool(answer["allocations"]["whole"])
     rank = ranks.rank_of(target.pid)

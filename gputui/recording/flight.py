@@ -33,6 +33,9 @@ class FlightOptions:
     stall_after: float = 30.0
     stack_every: float | None = 60.0
     logdir: str | None = None
+    finds_logdir: bool = False  # with none given, it takes the one that the job writes to
+    launched: bool = False  # the recording is of a command, whose processes are marked
+    traces_memory: bool = False
 
 
 class FlightRecorder:

@@ -34,7 +34,7 @@ class Index:
     def __init__(self, reader: Reader) -> None:
         self.parts: list[Part] = []
         self.marks: list[Mark] = []
-        self.events: list[tuple[float, Event]] = []  # without their dumps
+        self.events: list[tuple[float, Event]] = []  # without their stacks
         self.end = 0.0
         self._reader = reader
         self._header = Position()
@@ -59,7 +59,8 @@ class Index:
         if isinstance(message, Header):
             self._header = position
         elif isinstance(message, Event):
-            self.events.append((message.time + self._shift, replace(message, dumps=())))
+            ranks = tuple(replace(dump, threads=()) for dump in message.dumps if dump.rank is not None)
+            self.events.append((message.time + self._shift, replace(message, dumps=ranks)))
             if message.dumps:
                 self._add("dumps", message.time, position)
         else:
@@ -78,6 +79,3 @@ class Index:
 
     def part_at(self, at: float) -> int:
         return max(bisect_right(self.parts, at, key=lambda part: part.start) - 1, 0)
-
-    def nearest(self, kind: str, at: float) -> list[Mark]:
-        return sorted((mark for mark in self.marks if mark.type == kind), key=lambda mark: abs(mark.at - at))

@@ -5,30 +5,41 @@ import threading
 from collections.abc import Callable
 
 from gputui.model.requests import TailScalars
+from gputui.model.series import ScalarUpdate
 from gputui.model.source import Source
-from gputui.model.wire.lines import Message
 from gputui.system import background
 from gputui.system.errors import Failure
 
 POLL = 2.0
 LAST_WAIT = 3.0
+LONGEST_PAUSE = 120.0
 
 
 class ScalarCopier:
     def __init__(
-        self, source: Source, host: str, folder: str, store: Callable[[Message], None], report: Callable[[str], None]
+        self,
+        source: Source,
+        host: str,
+        find: Callable[[], str | None],
+        store: Callable[[ScalarUpdate], None],
+        report: Callable[[str], None],
     ) -> None:
-        self._source, self._store, self._report = source, store, report
-        self._request = TailScalars(host, folder, os.urandom(8).hex())
+        """`find` is asked ever more seldom, until it gives the folder."""
+        self._source, self._host, self._find, self._store, self._report = source, host, find, store, report
         self._closing = threading.Event()
         self._task = background.start(self._copy)
 
     def _copy(self) -> None:
-        told, last = None, False
+        pause = POLL
+        while not (folder := self._find()):
+            if self._closing.wait(pause):
+                return
+            pause = min(1.5 * pause, LONGEST_PAUSE)
+        request, told, last = TailScalars(self._host, folder, os.urandom(8).hex()), None, False
         while not last:
             last = self._closing.is_set()
             try:
-                if (update := self._source.ask(self._request)).series:
+                if (update := self._source.ask(request)).series:
                     self._store(update)
             except Failure as failure:
                 if str(failure) != told:

@@ -1,59 +1,54 @@
 """What a recording adds up to, in memory that does not grow with it."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from gputui.diagnose.endings import EndingFinder
+from gputui.diagnose.recorded import RecordingDiagnosis
+from gputui.model import metrics
+from gputui.model.endings import Ending, Launch
 from gputui.model.events import ROUTINE, Event
 from gputui.model.findings import Finding
 from gputui.model.frame import Frame, Gpu, Process
 from gputui.model.metrics import GPU_METRICS, PROCESS_METRICS, USE_METRICS, Output, charted, shown_in
+from gputui.model.probe import Lines
 from gputui.model.series import ScalarUpdate
+from gputui.model.wire.lines import Header, Message
 from gputui.recording.changes import is_gap
+from gputui.recording.paces import Paces
 from gputui.recording.scalar_summary import ScalarSummary
+from gputui.recording.tally import Tally
 from gputui.system import averages
 
-BUCKETS = 480
+BUCKETS = 1440
 MOST_PROCESSES = 1000
 MOST_SERIES = 200
 MOST_EVENTS = 500  # of each kind
 MOST_WITH_STACKS = 50
 
-CHARTED = charted(GPU_METRICS)
 CARD_MEANS = shown_in(Output.REPORT, GPU_METRICS)
 PROCESS_MEANS = shown_in(Output.REPORT, PROCESS_METRICS)
 USE_MEANS = shown_in(Output.REPORT, USE_METRICS)
-
-
-@dataclass
-class Mean:
-    total: float = 0.0
-    weight: float = 0.0
-
-    def add(self, value: float | None, weight: float) -> None:
-        if value is not None:
-            self.total += value * weight
-            self.weight += weight
-
-    @property
-    def value(self) -> float | None:
-        return self.total / self.weight if self.weight else None
+_OF_CARDS = list(dict.fromkeys((*CARD_MEANS, *charted(GPU_METRICS), metrics.POWER)))
+_OF_HOSTS = (metrics.RAM_USED, metrics.GROUP_RAM_USED)
 
 
 @dataclass
 class CardSummary:
     host: str
     gpu: Gpu
+    launched: bool = False  # a process of the recorded command used it
     seconds_at: Counter[int] = field(default_factory=Counter)  # by utilization
-    means: dict[str, Mean] = field(default_factory=lambda: defaultdict(Mean))  # by metric
-    power: Mean = field(default_factory=Mean)
-    memory_peak: int | None = None
-    buckets: dict[str, dict[int, Mean]] = field(default_factory=lambda: {metric.name: {} for metric in CHARTED})
+    tally: Tally = field(default_factory=lambda: Tally(_OF_CARDS, charted(GPU_METRICS)))
+
+    def mean(self, name: str) -> float | None:
+        return self.tally.mean(name)
 
     @property
-    def util_mean(self) -> float | None:
-        seconds = self.seconds_at.total()
-        return sum(util * time for util, time in self.seconds_at.items()) / seconds if seconds else None
+    def memory_peak(self) -> float | None:
+        return self.tally.peak("memory_used")
 
     def percentile(self, share: float) -> int | None:
         return averages.percentile(self.seconds_at, share)
@@ -64,7 +59,8 @@ class CardSummary:
 
     @property
     def watt_hours(self) -> float | None:
-        return self.power.total / 3600 if self.power.weight else None
+        joules = self.tally.integral("power")
+        return None if joules is None else joules / 3600
 
 
 @dataclass
@@ -75,7 +71,17 @@ class ProcessSummary:
     end: float = 0.0
     gpus: set[int] = field(default_factory=set)
     memory_peak: int | None = None
-    means: dict[str, Mean] = field(default_factory=lambda: defaultdict(Mean))  # by metric
+    tally: Tally = field(default_factory=lambda: Tally([*PROCESS_MEANS, metrics.RSS]))
+    uses: Tally = field(default_factory=lambda: Tally(USE_MEANS))
+
+    def mean(self, name: str) -> float | None:
+        return (self.uses if any(metric.name == name for metric in USE_MEANS) else self.tally).mean(name)
+
+
+@dataclass
+class HostSummary:
+    frame: Frame  # the last
+    tally: Tally = field(default_factory=lambda: Tally(_OF_HOSTS, _OF_HOSTS))
 
 
 class Summary:
@@ -83,16 +89,20 @@ class Summary:
         self.interval = interval
         self.start, self.end = math.inf, -math.inf
         self.samples = 0
+        self.hosts: dict[str, HostSummary] = {}
         self.cards: dict[tuple[str, int], CardSummary] = {}
         self.processes: dict[tuple[str, int, int | None], ProcessSummary] = {}
+        self.paces = Paces()
         self.scalars: dict[tuple[str, str], ScalarSummary] = {}
+        self.launch: Launch | None = None  # the last
+        self.ending: Ending | None = None
+        self.lines: Lines | None = None  # of the lowest rank that was measured
         self.findings: list[Finding] = []
         self.events: list[Event] = []
         self.kinds: Counter[str] = Counter()
         self.processes_left_out = 0
         self.bucket_seconds = interval
         self._origin = 0.0
-        self._last: dict[str, float] = {}
 
     def add_scalars(self, update: ScalarUpdate) -> None:
         for new in update.series:
@@ -115,20 +125,25 @@ class Summary:
 
     def add(self, frame: Frame) -> None:
         """A frame stands for the time since the one before, and after a gap for one tick."""
-        elapsed = frame.time - self._last.get(frame.host, -math.inf)
+        host = self.hosts.get(frame.host)
+        elapsed = frame.time - host.frame.time if host else math.inf
         seconds = self.interval if is_gap(elapsed, self.interval) else elapsed
         if not self.samples:
             self._origin = frame.time
-        self._last[frame.host] = frame.time
         self.start, self.end, self.samples = min(self.start, frame.time), max(self.end, frame.time), self.samples + 1
         while self.end - self.start >= BUCKETS * self.bucket_seconds:
-            self._merge_buckets()
+            self.bucket_seconds *= 2
+            for owner in (*self.hosts.values(), *self.cards.values(), *self.paces.ranked()):
+                owner.tally.halve()  # type: ignore[attr-defined]
         bucket = self._bucket(frame.time)
-        for gpu in frame.gpus:
-            self._add_card(frame.host, gpu, seconds, bucket)
+        host = self.hosts[frame.host] = host or HostSummary(frame)
+        host.frame = frame
+        host.tally.add(frame, seconds, bucket)
+        self._add_cards(frame, seconds, bucket)
         for process in frame.processes:
-            if process.on_a_gpu:
+            if process.on_a_gpu or (process.launched and process.origin == "python"):
                 self._add_process(frame, process, seconds)
+        self.paces.add(frame, seconds, bucket, self.interval)
         if len(self.processes) > 2 * MOST_PROCESSES:
             longest = sorted(
                 self.processes.items(), key=lambda item: (item[1].end < frame.time, item[1].start - item[1].end)
@@ -139,25 +154,17 @@ class Summary:
     def _bucket(self, time: float) -> int:
         return math.floor((time - self._origin + self.interval / 2) / self.bucket_seconds)
 
-    def _add_card(self, host: str, gpu: Gpu, seconds: float, bucket: int) -> None:
-        card = self.cards.get((host, gpu.index))
-        if card is None:
-            card = self.cards[host, gpu.index] = CardSummary(host, gpu)
-        if gpu.error or gpu.stale_since:
-            return
-        card.gpu = gpu
-        if gpu.util is not None:
-            card.seconds_at[gpu.util] += seconds  # type: ignore[assignment]
-        for metric in CARD_MEANS:
-            card.means[metric.name].add(metric.read(gpu), seconds)
-        card.power.add(gpu.power, seconds)
-        if gpu.memory_used is not None:
-            card.memory_peak = max(card.memory_peak or 0, gpu.memory_used)
-        for metric in CHARTED:
-            buckets = card.buckets[metric.name]
-            if bucket not in buckets:
-                buckets[bucket] = Mean()
-            buckets[bucket].add(metric.read(gpu), 1)
+    def _add_cards(self, frame: Frame, seconds: float, bucket: int) -> None:
+        for gpu in frame.gpus:
+            card = self.cards.get((frame.host, gpu.index))
+            if card is None:
+                card = self.cards[frame.host, gpu.index] = CardSummary(frame.host, gpu)
+            if gpu.error or gpu.stale_since:
+                continue
+            card.gpu = gpu
+            if gpu.util is not None:
+                card.seconds_at[gpu.util] += seconds  # type: ignore[assignment]
+            card.tally.add(gpu, seconds, bucket)
 
     def _add_process(self, frame: Frame, process: Process, seconds: float) -> None:
         key = (frame.host, process.pid, process.start_ticks)
@@ -167,32 +174,57 @@ class Summary:
         found.end = frame.time
         if process.uid is not None:
             found.process = process
-        for metric in PROCESS_MEANS:
-            found.means[metric.name].add(metric.read(process), seconds)
+        found.tally.add(process, seconds, 0)
         memory = None
         for use in process.gpus:
             found.gpus.add(use.gpu)
-            for metric in USE_MEANS:
-                found.means[metric.name].add(metric.read(use), seconds)
+            found.uses.add(use, seconds, 0)
             if use.memory is not None:
                 memory = (memory or 0) + use.memory
-        if memory is not None:
-            found.memory_peak = max(found.memory_peak or 0, memory)
+            if process.launched and (frame.host, use.gpu) in self.cards:
+                self.cards[frame.host, use.gpu].launched = True
+        if memory is not None and (found.memory_peak is None or memory > found.memory_peak):
+            found.memory_peak = memory
 
-    def _merge_buckets(self) -> None:
-        self.bucket_seconds *= 2
-        for card in self.cards.values():
-            for name, buckets in card.buckets.items():
-                merged: dict[int, Mean] = {}
-                for bucket, mean in buckets.items():
-                    merged.setdefault(bucket // 2, Mean()).add(mean.value, mean.weight)
-                card.buckets[name] = merged
+    def is_the_jobs(self, finding: Finding) -> bool:
+        members = {(each.host, each.pid) for each in (*finding.members, *finding.held_up)}
+        members |= {(finding.host, pid) for pid in finding.pids}
+        if any(row.process.launched and (row.host, row.process.pid) in members for row in self.processes.values()):
+            return True
+        cards = (self.cards.get((finding.host, gpu)) for gpu in finding.gpus)
+        return not members and any(card and card.launched for card in cards)
 
-    def series(self, cards: list[CardSummary], name: str) -> list[float]:
-        """The cards' mean from start to end, with NaN where nothing was measured."""
-        values = []
-        for bucket in range(self._bucket(self.start), self._bucket(self.end) + 1):
-            means = (card.buckets[name].get(bucket) for card in cards)
-            known = [mean.value for mean in means if mean and mean.value is not None]
-            values.append(sum(known) / len(known) if known else math.nan)
-        return values
+    @property
+    def buckets(self) -> range:
+        return range(self._bucket(self.start), self._bucket(self.end) + 1)
+
+    def time_of(self, bucket: int) -> float:
+        """At which it begins."""
+        return max(self._origin + bucket * self.bucket_seconds, self.start)
+
+    def series(self, tallies: Sequence[Tally], name: str) -> list[float]:
+        """Their mean from start to end, with NaN where nothing was measured."""
+        means = map(averages.mean, zip(*(tally.series(name, self.buckets) for tally in tallies), strict=True))
+        return [math.nan if mean is None else mean for mean in means]
+
+
+def summarize(messages: Iterable[Message], interval: float) -> Summary:
+    summary, diagnosis, finder = Summary(interval), RecordingDiagnosis(), EndingFinder()
+    for message in messages:
+        diagnosis.add(message)
+        finder.add(message)
+        if isinstance(message, Frame):
+            summary.add(message)
+        elif isinstance(message, Event):
+            summary.add_event(message)
+        elif isinstance(message, ScalarUpdate):
+            summary.add_scalars(message)
+        elif isinstance(message, Header):
+            summary.interval = message.interval
+        elif isinstance(message, Launch):
+            summary.launch = message
+        elif isinstance(message, Lines) and (summary.lines is None or (message.rank or 0) < (summary.lines.rank or 0)):
+            summary.lines = message
+    summary.ending = finder.ending()
+    summary.findings = sorted(diagnosis.findings(), key=lambda finding: not summary.is_the_jobs(finding))
+    return summary

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
+from gputui.recording.reader import Reader
 from gputui.sources.replay import ReplaySource
 
 HEAD_START = 45  # seconds, so that the charts have something to show
 
 
 def demo_source() -> ReplaySource:
-    return ReplaySource(str(Path(__file__).with_name("demo.jsonl.gz")), "DEMO", HEAD_START, loop=True)
+    return ReplaySource([Reader(str(Path(__file__).with_name("demo.jsonl.gz")))], "DEMO", HEAD_START, loop=True)

@@ -115,6 +115,11 @@ def _measure_memory(request: requests.MeasureMemory, machine: Machine) -> Memory
 
 
 @answer.register
+def _trace_memory(request: requests.TraceMemory, _machine: Machine) -> None:
+    measuring.trace_memory(request.target, request.seconds)
+
+
+@answer.register
 def _read_facts(request: requests.ReadFacts, _machine: Machine) -> Facts:
     return measuring.read_facts(request.host, request.target)
 

@@ -1,23 +1,27 @@
 """A recording's answer to each request: what it holds nearest to a moment."""
 
 import math
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, singledispatch
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from gputui.diagnose.across_nodes import judged_together
+from gputui.diagnose.endings import EndingFinder
 from gputui.diagnose.recorded import RecordingDiagnosis
 from gputui.model import requests
 from gputui.model.captures import CaptureSummary
+from gputui.model.endings import Ending, Launch
 from gputui.model.findings import Diagnosis, Finding
-from gputui.model.frame import Frame
 from gputui.model.probe import Facts, Lines, Memory
 from gputui.model.requests import Answer, GpuDetails, Request
 from gputui.model.series import Logdirs, Scalars, ScalarUpdate
 from gputui.model.stacks import Dumps, Profile
-from gputui.model.wire.lines import Decoder
-from gputui.recording.index import Index
-from gputui.recording.reader import Reader
+from gputui.model.wire.lines import Decoder, Header, Message
+from gputui.recording import merging
+from gputui.recording.index import Mark
+from gputui.recording.track import Track
 from gputui.system.errors import Failure
 
 if TYPE_CHECKING:
@@ -27,6 +31,7 @@ Measured = TypeVar("Measured", Lines, Memory, Facts)
 
 MOST_TRIED = 200
 AROUND = 70.0  # seconds: a little over the time between stack samples
+LAST_SECONDS = 300.0  # that tell how a job ended
 NEEDS_LIVE = "This is a recording: that needs the live process."
 
 
@@ -34,19 +39,28 @@ NEEDS_LIVE = "This is a recording: that needs the live process."
 class Replay:
     """A recording, and the moment that is being shown."""
 
-    reader: Reader
-    index: Index
+    tracks: Sequence[Track]
     at: float
 
     @property
     def now(self) -> float:
         """By the recorded clock, which may have jumped."""
-        return self.at - self.index.parts[self.index.part_at(self.at)].shift
+        index = next(track.index for track in self.tracks if track.index.parts)
+        return self.at - index.parts[index.part_at(self.at)].shift
+
+    def marks(self, kind: str) -> list[tuple[Mark, Track]]:
+        """The nearest first."""
+        found = ((mark, track) for track in self.tracks for mark in track.index.marks if mark.type == kind)
+        return sorted(found, key=lambda each: abs(each[0].at - self.at))
+
+    def merged(self, streams: Iterable[Iterable[Message]]) -> Iterator[Message]:
+        """One stream for each track."""
+        return judged_together(merging.merged([track.reader for track in self.tracks], list(streams)))
 
     def nearest(self, request: Request[Answer], any_host: bool = False) -> Iterator[Answer]:
         """The recorded answers to this kind of request, nearest first."""
-        for mark in self.index.nearest(request.recorded_as or "", self.at)[:MOST_TRIED]:
-            message: Any = self.reader.message_at(mark.position)
+        for mark, track in self.marks(request.recorded_as or "")[: MOST_TRIED * len(self.tracks)]:
+            message: Any = track.reader.message_at(mark.position)
             if message and (any_host or message.host == request.host):
                 yield message
 
@@ -108,23 +122,25 @@ def _read_facts(request: requests.ReadFacts, replay: Replay) -> Facts:
 def _read_capture(request: requests.ReadCapture, replay: Replay) -> CaptureSummary:
     if capture := next(replay.nearest(request, any_host=True), None):
         return capture
-    if replay.index.nearest("capture", replay.at):
+    if replay.marks("capture"):
         raise Failure("The recording's capture is damaged, and cannot be shown.")
     raise Failure(NEEDS_LIVE)
 
 
-def _count_scalar_lines(index: Index) -> int:
-    if count := sum(mark.type == "scalars" for mark in index.marks):
-        return count
+def _with_scalars(replay: Replay) -> tuple[Track, int]:
+    """The track that has the most lines of them, and how many."""
+    for found in Counter(track for _, track in replay.marks("scalars")).most_common(1):
+        return found
     raise Failure("The recording has no scalars. Record with --logdir DIR to keep them.")
 
 
 @lru_cache(1)
-def _scalar_store(reader: Reader, index: Index, _lines: int) -> "Store":
+def _scalar_store(track: Track, _lines: int) -> "Store":
     """`_lines` makes it read again when the recording has grown."""
     from gputui.scalars.store import Store  # NumPy: 100 ms and 13 MiB
 
-    store, first = Store(), next(mark for mark in index.marks if mark.type == "scalars")
+    store, reader = Store(), track.reader
+    first = next(mark for mark in track.index.marks if mark.type == "scalars")
     for _, line in reader.lines(first.position):
         if b'"scalars"' in line[:24] and isinstance(update := reader.decode(Decoder(), line), ScalarUpdate):
             for new in update.series:
@@ -134,7 +150,7 @@ def _scalar_store(reader: Reader, index: Index, _lines: int) -> "Store":
 
 @answer.register
 def _find_logdirs(_request: requests.FindLogdirs, replay: Replay) -> Logdirs:
-    _count_scalar_lines(replay.index)
+    _with_scalars(replay)
     return Logdirs("recorded")
 
 
@@ -142,26 +158,22 @@ def _find_logdirs(_request: requests.FindLogdirs, replay: Replay) -> Logdirs:
 def _read_scalars(request: requests.ReadScalars, replay: Replay) -> Scalars:
     from gputui.scalars.views import look  # NumPy
 
-    store = _scalar_store(replay.reader, replay.index, _count_scalar_lines(replay.index))
-    until = math.inf if replay.at >= replay.index.end else replay.now
+    track, lines = _with_scalars(replay)
+    store = _scalar_store(track, lines)
+    until = math.inf if replay.at >= track.index.end else replay.now
     return replace(look(store, request.folder, request.view, until), time=replay.now)
 
 
 @answer.register
 def _read_findings(_request: requests.ReadFindings, replay: Replay) -> Diagnosis:
-    reader, index, at = replay.reader, replay.index, replay.at
-    now, diagnosis = replay.now, RecordingDiagnosis()
+    at, now, diagnosis = replay.at, replay.now, RecordingDiagnosis()
+    events = (each for track in replay.tracks for each in track.index.events)
     # A long stall is stored ever more seldom, so the reading goes on to the next one.
-    stalls = [
-        when for when, event in index.events if event.kind == "stall" and when - (event.seconds or 0) <= at + AROUND
-    ]
+    stalls = [when for when, event in events if event.kind == "stall" and when - (event.seconds or 0) <= at + AROUND]
     nearest = min(stalls, key=lambda when: abs(when - at), default=at)
     middles = sorted({at, nearest}) if abs(nearest - at) > AROUND else [at]
     for middle in middles:
-        part = index.parts[index.part_at(middle - AROUND)]
-        for message in reader.messages(part.position):
-            if isinstance(message, Frame) and not part.start - 5 <= message.time + part.shift <= middle + AROUND:
-                break
+        for message in replay.merged(each.messages_between(middle - AROUND, middle + AROUND) for each in replay.tracks):
             diagnosis.add(message)
 
     def distance(finding: Finding) -> float:
@@ -172,3 +184,23 @@ def _read_findings(_request: requests.ReadFindings, replay: Replay) -> Diagnosis
     # The account is of the last profiles, and so is shown only with their findings.
     with_account = any(finding.summary == each.summary for finding in chosen for each in diagnosis.last.findings)
     return replace(diagnosis.last if with_account else Diagnosis(), findings=chosen)
+
+
+@answer.register
+def _read_ending(_request: requests.ReadEnding, replay: Replay) -> Ending:
+    finder = EndingFinder()
+    for message in replay.merged(map(_launch_and_end, replay.tracks)):
+        finder.add(message)
+    if ending := finder.ending():
+        return ending
+    raise Failure("This recording is not of one command. `gputui run --log FILE -- CMD` records how a job ends.")
+
+
+def _launch_and_end(track: Track) -> Iterator[Message]:
+    launches = [mark for mark in track.index.marks if mark.type == "launch"]
+    if launches and (launch := track.reader.message_at(launches[-1].position)):
+        yield launch
+        start = max(track.index.end - LAST_SECONDS, launches[-1].at)
+        for message in track.messages_between(start, math.inf):
+            if not isinstance(message, Header | Launch) and message.time >= getattr(launch, "time", 0):
+                yield message

@@ -1,25 +1,21 @@
 """A recording, played at any speed and from any point."""
 
-import os
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from gputui.diagnose.across_nodes import judged_together
+from gputui.model.events import Event
 from gputui.model.frame import Frame
-from gputui.model.requests import FILES_ARE_LATE, Answer, Request
-from gputui.model.wire.lines import Decoder, Header
-from gputui.recording.container import Position
-from gputui.recording.index import Index
+from gputui.model.requests import FILES_ARE_LATE, Answer, ReadEnding, Request
+from gputui.recording.merging import Overlaps
 from gputui.recording.reader import Reader
+from gputui.recording.track import Track
 from gputui.sources.recorded_answers import Replay, answer
 from gputui.system import background
 from gputui.system.errors import Failure
 
-LEAD_IN = 240  # ticks that are read before the point sought, for the charts
-LEAD_IN_PARTS, LEAD_IN_BYTES = 9, 2 * 2**20
-SHORT_PARTS = 20  # a recording starts with short parts, so the lead-in may take all of these
 SHORTEST_WAIT = 0.1
 LONGEST_WAIT = 2.0  # for a gap in the recording
 FOLLOW_EVERY = 0.5
@@ -30,102 +26,109 @@ class Batch(NamedTuple):
     afresh: bool  # they do not follow on from the batch before
 
 
-def _bytes_between(first: Position, second: Position) -> int:
-    return max(second.member - first.member, second.skip - first.skip)
+class Playhead:
+    """Takes the frames of all tracks in the order of their times."""
+
+    def __init__(self, tracks: Sequence[Track], at: float, overlaps: Overlaps) -> None:
+        self._streams = [track.frames_around(at, 1 / len(tracks)) for track in tracks]
+        self._next: list[tuple[float, Frame] | None] = [None] * len(tracks)
+        self._overlaps = overlaps
+
+    def frames_until(self, until: float) -> list[Frame]:
+        due = []
+        for number, stream in enumerate(self._streams):
+            coming = self._next[number]
+            while (coming := coming or next(stream)) and coming[0] <= until + 1e-3:
+                due.append((coming[0], number, coming[1]))
+                coming = None
+            self._next[number] = coming
+        if len(self._streams) == 1:
+            return [frame for _, _, frame in due]
+        due.sort(key=lambda each: each[:2])
+        return [joined for _, number, frame in due for joined in self._overlaps.frames(number, frame)]
+
+    @property
+    def coming(self) -> float | None:
+        return min((each[0] for each in self._next if each), default=None)
 
 
 class ReplaySource:
     warning: str | None = None
 
-    def __init__(
-        self, path: str, label: str = "REPLAY", start: float = 0, loop: bool = False, name: str | None = None
-    ) -> None:
+    def __init__(self, readers: Sequence[Reader], label: str = "REPLAY", start: float = 0, loop: bool = False) -> None:
         """`start` is in seconds from the first frame."""
         self.label = label
-        self.reader = Reader(path, name)
-        self.interval = self.reader.interval
-        self.index = Index(self.reader)
+        self.readers = readers
+        self.interval = readers[0].interval
         self.speed = 1
         self.paused = False
         self.at = 0.0
+        self._tracks = [Track(reader) for reader in readers]
+        self._overlaps = Overlaps(readers)
         self._first_at, self._loop = start, loop
         self._sought: float | None = None
         self._closed = False
         self._wake = threading.Event()
-        self._size = -1
+        self._events: tuple[int, list[tuple[float, Event]]] = (0, [])
         self._indexing = background.start(self._extend)
-        while not self._indexing.wait(0.005) and (start or not self.index.parts):
+        # A later file may begin earlier, so only a single one is played before it is indexed.
+        while not self._indexing.wait(0.005) and (start or not all(track.index.parts for track in self._tracks)):
             continue
         if self._indexing.wait():
             self._indexing.result()
-        if not self.index.parts:
-            raise Failure(f"{self.reader.name} holds no samples.")
+        if not any(track.index.parts for track in self._tracks):
+            raise Failure(f"{readers[0].name} holds no samples.")
 
     def _extend(self) -> None:
-        with suppress(OSError):
-            if (size := os.stat(self.reader.path).st_size) != self._size:
-                self._size = size
-                self.index.extend()
+        for track in self._tracks:
+            track.extend()
 
     @property
     def start(self) -> float:
-        return self.index.parts[0].start
+        return min(track.index.parts[0].start for track in self._tracks if track.index.parts)
+
+    @property
+    def end(self) -> float:
+        return max(track.index.end for track in self._tracks)
+
+    @property
+    def is_of_a_job(self) -> bool:
+        return any(mark.type == "launch" for track in self._tracks for mark in track.index.marks[:10])
+
+    @property
+    def events(self) -> list[tuple[float, Event]]:
+        """With their times on the timeline, and without their stacks."""
+        count = sum(len(track.index.events) for track in self._tracks)
+        if count != self._events[0]:
+            timed = sorted((each for track in self._tracks for each in track.index.events), key=lambda each: each[0])
+            judged = judged_together(event for _, event in timed)
+            self._events = (count, [(at, event) for (at, _), event in zip(timed, judged, strict=True)])
+        return self._events[1]
 
     @property
     def indexing(self) -> bool:
         return not self._indexing.wait() and self._indexing.age > FOLLOW_EVERY
 
     def seek(self, at: float) -> None:
-        self._sought = self.at = min(max(at, self.start), self.index.end)
+        self._sought = self.at = min(max(at, self.start), self.end)
         self._wake.set()
 
     def control(self, paused: bool, speed: int) -> None:
         self.paused, self.speed = paused, speed
         self._wake.set()
 
-    def _timed_frames(self, part: int) -> Iterator[tuple[float, Frame] | None]:
-        """Never ends: gives None whenever it has reached the end of what is written."""
-        position, last = self.index.parts[part].position, None
-        while True:
-            decoder = Decoder()
-            for at, line in self.reader.lines(position):
-                message = self.reader.decode(decoder, line)
-                if isinstance(message, Header):
-                    position = at
-                while part + 1 < len(self.index.parts) and self.index.parts[part + 1].position <= position:
-                    part += 1
-                if isinstance(message, Frame) and (last is None or at > last):
-                    last = at
-                    yield message.time + self.index.parts[part].shift, message
-            end = self.index.end
-            while self.index.end == end:
-                yield None
-
-    def _lead_in_part(self, at: float) -> int:
-        """Parts of many hosts are large, so those get a shorter lead-in."""
-        parts, target = self.index.parts, self.index.part_at(at)
-        most_parts = target if target <= SHORT_PARTS else LEAD_IN_PARTS
-        first = max(self.index.part_at(at - LEAD_IN * self.interval), target - most_parts)
-        while first < target and _bytes_between(parts[first].position, parts[target].position) > LEAD_IN_BYTES:
-            first += 1
-        return first
-
     def batches(self) -> Iterator[Batch]:
         self.seek(self.start + self._first_at)
-        coming: tuple[float, Frame] | None = None
         while not self._closed:
             self._wake.clear()
             sought, self._sought = self._sought, None
             if sought is not None:
-                upcoming, coming, until = self._timed_frames(self._lead_in_part(sought)), None, sought
-            frames = []
-            while (coming := coming or next(upcoming)) and coming[0] <= until + 1e-3:
-                frames.append(coming[1])
-                coming = None
+                playhead, until = Playhead(self._tracks, sought, self._overlaps), sought
+            frames = playhead.frames_until(until)
             if self._sought is None:
-                self.at = min(until, self.index.end)
+                self.at = min(until, self.end)
                 yield Batch(frames, sought is not None)
-            until = self._wait(until, coming[0] if coming else None)
+            until = self._wait(until, playhead.coming)
 
     def _wait(self, until: float, coming: float | None) -> float:
         if self._indexing.wait() and self._indexing.age > FOLLOW_EVERY:
@@ -151,7 +154,9 @@ class ReplaySource:
         return kind in answer.registry
 
     def ask(self, request: Request[Answer]) -> Answer:
-        replay = Replay(self.reader, self.index, self.at)
+        if isinstance(request, ReadEnding):
+            self._indexing.wait(request.time_limit)
+        replay = Replay(self._tracks, self.at)
         answering: background.Task[Answer] = background.start(lambda: answer(request, replay))
         return answering.result(request.time_limit, FILES_ARE_LATE)
 

@@ -30,9 +30,11 @@ class Window(NamedTuple):
     interrupted: bool
 
 
-def run(arguments: Sequence[str], deadline: float, environment: Mapping[str, str] | None = None) -> Outcome:
-    with _running(arguments, deadline, environment) as process:
-        return _finish(process, deadline)
+def run(
+    arguments: Sequence[str], deadline: float, environment: Mapping[str, str] | None = None, input: bytes | None = None
+) -> Outcome:
+    with _running(arguments, deadline, environment, takes_input=input is not None) as process:
+        return _finish(process, deadline, input)
 
 
 def run_for(
@@ -56,14 +58,14 @@ def run_for(
 
 @contextmanager
 def _running(
-    arguments: Sequence[str], deadline: float, environment: Mapping[str, str] | None
+    arguments: Sequence[str], deadline: float, environment: Mapping[str, str] | None, takes_input: bool = False
 ) -> Iterator["subprocess.Popen[bytes]"]:
     """The program has its own session, so Ctrl-C does not reach it. Files that it makes are private."""
     name = os.path.basename(arguments[0])
     try:
         process = subprocess.Popen(
             arguments,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE if takes_input else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             env=environment,
@@ -84,6 +86,6 @@ def _running(
         raise
 
 
-def _finish(process: "subprocess.Popen[bytes]", timeout: float) -> Outcome:
-    out, err = process.communicate(timeout=timeout)
+def _finish(process: "subprocess.Popen[bytes]", timeout: float, input: bytes | None = None) -> Outcome:
+    out, err = process.communicate(input, timeout)
     return Outcome(process.returncode, out.decode(errors="replace"), err.decode(errors="replace"))

@@ -110,6 +110,8 @@ class MonitorApp(App[None], inherit_bindings=False):
                 self.exit()
             case "redraw":
                 self.screen.refresh()
+            case "bell":
+                self.bell()
             case "copy":
                 self.copy_to_clipboard(effect.text)
             case "palette":

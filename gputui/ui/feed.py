@@ -153,6 +153,8 @@ class Feed:
     def timeline(self, width: int) -> Line:
         return []
 
+    def go_to(self, host: str, time: float | None) -> None: ...
+
     def click_timeline(self, x: int, width: int) -> None: ...
 
 

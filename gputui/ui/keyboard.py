@@ -61,7 +61,9 @@ def press(monitor: Monitor, name: str) -> None:
         form_keys.press(monitor, state.dialog, name)
     elif key := keys.bound(state.front_scopes, name):
         _press_in_front(monitor, key.action)
-    elif key := keys.bound(state.feed.scopes, name):
+    elif (key := keys.bound(state.feed.scopes, name)) and key.action == "ending":
+        _show_ending(monitor)
+    elif key:
         arguments = [name] if key.takes_name else []
         getattr(state.feed, "do_" + key.action)(*arguments)
     elif key := keys.bound((keys.EVERYWHERE,), name):
@@ -103,6 +105,12 @@ def _move(monitor: Monitor, action: str) -> None:
         monitor.select_node(selected_node(state.feed) + step)
     else:
         state.selection.move(step, monitor.clock())
+
+
+def _show_ending(monitor: Monitor) -> None:
+    from gputui.ui.panels.ending import EndingPanel  # it would delay the live screen's first frame
+
+    monitor.open(EndingPanel)
 
 
 def _filter(monitor: Monitor) -> None:

@@ -83,6 +83,7 @@ KEYS: dict[str, tuple[Key, ...]] = {
     "Replay": (
         _key(">", "faster", "play faster; [ and ] then take longer steps", "faster"),
         _key("<", "slower", "play slower"),
+        _key("E", "ending", "how the recorded job ended"),
         Key(tuple("0123456789"), "jump", "to the start, the end, or between", takes_name=True),
     ),
     "Charts": (
@@ -97,6 +98,7 @@ KEYS: dict[str, tuple[Key, ...]] = {
         _key("home", "first", "to the top"),
         _key("end", "last", "to the end"),
     ),
+    "Ending": (_key("enter", "go", "go to the job's last moment", "go there"),),
     "Why": (_key("r", "refresh", "watch again", "again"), _key("S", "save", "save to a file", "save")),
     "Lines": (_key("N", "kernels", "kernel names; getting them pauses the job for about a second", "kernels"),),
     "Lines and memory": (

@@ -1,15 +1,17 @@
 """The owner of the screen's state. Frames, answers and input all change it here, on the screen's thread."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypeVar
 
+from gputui.model.events import Event
 from gputui.model.frame import STARTING, Frame
 from gputui.model.process_rows import Listing
 from gputui.model.requests import Answer, Request
-from gputui.system import background
+from gputui.system import background, formats
 from gputui.ui.capture_watch import CaptureWatch
 from gputui.ui.dialogs import Dialog
 from gputui.ui.drawing import Drawing, draw
@@ -24,6 +26,7 @@ from gputui.ui.panels.panel import Panel
 from gputui.ui.recording import Recording
 from gputui.ui.scrolling import Scroll, Size, clamp
 from gputui.ui.selection import Selection, Subject
+from gputui.ui.stall_watch import StallWatch
 from gputui.ui.state import Notice, ScreenState
 
 T = TypeVar("T")
@@ -35,7 +38,7 @@ HELP_SHARES_FROM = 36  # rows from which the help is readable below the cards
 class Effect(NamedTuple):
     """Something that only the terminal's side can do."""
 
-    kind: Literal["quit", "suspend", "redraw", "palette", "copy"]
+    kind: Literal["quit", "suspend", "redraw", "palette", "copy", "bell"]
     text: str = ""
 
 
@@ -44,6 +47,7 @@ class Options(NamedTuple):
     demo: Callable[[], Feed] | None = None
     job_feed: Callable[[str], Feed] | None = None
     opens_on_jobs: bool = False  # if the machine turns out to have no GPU
+    stall_after: float | None = None  # with none, stalls are not looked for
 
 
 class Monitor:
@@ -65,6 +69,7 @@ class Monitor:
             captures=CaptureWatch(self, self._capture_ended),
             has_demo=options.demo is not None,
         )
+        self._stalls = self._watch_stalls(feed)
         feed.start(self.inbox, self._arrived)
 
     def close(self) -> None:
@@ -144,6 +149,7 @@ class Monitor:
         state.panel, state.help = panel, None
         if panel:
             state.selection.pin()
+            state.panel_maximized |= panel.opens_maximized
             panel.tick()
         else:
             state.panel_maximized = False
@@ -231,7 +237,7 @@ class Monitor:
             state.help = None
         elif state.panel and state.panel.back():
             return
-        elif state.panel_maximized:
+        elif state.panel_maximized and not (state.panel and state.panel.opens_maximized):
             state.panel_maximized = False
         elif state.panel:
             self.show(None)
@@ -286,7 +292,17 @@ class Monitor:
         state.feed, state.selection, state.inside_node = feed, Selection(state.selection.listing), False
         # A question about one source's process must not be answered to another.
         state.dialog = state.notice = state.progress = state.captures.current = None
+        self._stalls = self._watch_stalls(feed)
         self.relist()
+
+    def _watch_stalls(self, feed: Feed) -> StallWatch | None:
+        after = self._options.stall_after
+        return StallWatch(feed.source, after, self.inbox, self._stalled) if after and feed.live else None
+
+    def _stalled(self, event: Event) -> None:
+        host = f"{event.host}: " if len(self.feed.hosts) > 1 else ""
+        self.state.notice = Notice(f"{formats.clock(event.time)} {host}{event.text}.", "bad bold", math.inf)
+        self.effects.append(Effect("bell"))
 
     def _arrived(self, feed: Feed, update: Update) -> None:
         state = self.state
@@ -294,6 +310,8 @@ class Monitor:
             return
         state.recording.add(update.frames)
         state.captures.tick()
+        if self._stalls:
+            self._stalls.add(update.frames)
         frame = next((frame for frame in reversed(update.frames) if frame.host == feed.host), None)
         if feed.frozen or frame is None:
             return

@@ -46,7 +46,7 @@ class ReplayFeed(Feed):
                 self._add(self._latest, frame, words)
         if self._latest and self.host not in self._latest:
             self.host = next(iter(self._latest))
-        self.error = " ".join(self.source.reader.warnings) or None
+        self.error = " ".join(warning for reader in self.source.readers for warning in reader.warnings) or None
 
     @property
     def paused(self) -> bool:
@@ -68,14 +68,19 @@ class ReplayFeed(Feed):
         self._seek((x - LABEL_WIDTH - 2) / max(_track_width(width) - 1, 1))
 
     def _seek(self, fraction: float) -> None:
-        self.source.seek(self.source.start + fraction * (self.source.index.end - self.source.start))
+        self.source.seek(self.source.start + fraction * (self.source.end - self.source.start))
+
+    def go_to(self, host: str, time: float | None) -> None:
+        self.host = host if host in self._latest else self.host
+        self.source.control(True, self.source.speed)
+        self.source.seek(time or self.source.end)
 
     def travel(self, direction: int, to_event: bool) -> str | None:
         source = self.source
         if not to_event:
             source.seek(source.at + direction * STEP * source.interval * source.speed)
             return None
-        events = source.index.events[::direction]
+        events = source.events[::direction]
         found = next((at for at, _ in events if (at - source.at) * direction > source.interval / 2), None)
         if found is None:
             return f"There is no {'later' if direction > 0 else 'earlier'} event."
@@ -93,18 +98,18 @@ class ReplayFeed(Feed):
     def _progress(self) -> str:
         if self.paused:
             return "PAUSED"
-        return "END" if self.source.at >= self.source.index.end else f"{self.source.speed}x"
+        return "END" if self.source.at >= self.source.end else f"{self.source.speed}x"
 
     def timeline(self, width: int) -> Line:
         source, moment = self.source, self.moment
-        room, length = _track_width(width), max(source.index.end - source.start, 1e-9)
+        room, length = _track_width(width), max(source.end - source.start, 1e-9)
 
         def cell(at: float) -> int:
             return clamp(int((at - source.start) / length * room), 0, room - 1)
 
         here = cell(source.at)
         track = [("━", "accent") if x < here else ("─", "faint") for x in range(room)]
-        for at, event in source.index.events:
+        for at, event in source.events:
             if event.kind in FAULTS:
                 track[cell(at)] = ("!", "bad bold")
             elif track[cell(at)][0] != "!":

@@ -59,10 +59,10 @@ def _history_chart(moment: Moment, plot: Plot, zoom: int, width: int, height: in
         for metric, key in plot.traces
     ]
     ends = (f"{formats.duration(dots * zoom * moment.history.interval)} ago", "now")
-    return chart(series, plot.top or _round_top(series), plot.label, ends, width, height)
+    return chart(series, plot.top or round_top(series), plot.label, ends, width, height)
 
 
-def _round_top(series: Sequence[Series]) -> float:
+def round_top(series: Sequence[Series]) -> float:
     highest = max((value for _, values, _ in series for value in values if value > 0), default=1)
     power = 10.0 ** math.floor(math.log10(highest))
     return next(step * power for step in (1.5, 2, 3, 5, 8, 10, 15) if step * power >= 1.1 * highest)

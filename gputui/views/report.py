@@ -1,19 +1,31 @@
 """A recording's summary as lines. The tables also serve the HTML page."""
 
 import math
-from collections.abc import Collection, Iterable
-from typing import TypeVar
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import NamedTuple, TypeVar
 
 from gputui.model.events import FAULTS, Event
+from gputui.model.findings import Finding
 from gputui.model.history import downsample
-from gputui.model.metrics import Metric, Unit, gpu_traces
+from gputui.model.metrics import GROUP_RAM_USED, RAM_USED, STEP_TIME, Metric, gpu_traces
 from gputui.model.series import Series
-from gputui.recording.summary import CARD_MEANS, PROCESS_MEANS, USE_MEANS, CardSummary, ProcessSummary, Summary
+from gputui.recording.summary import (
+    CARD_MEANS,
+    PROCESS_MEANS,
+    USE_MEANS,
+    CardSummary,
+    HostSummary,
+    ProcessSummary,
+    Summary,
+)
+from gputui.recording.tally import Tally
 from gputui.stacks import groups
 from gputui.system import formats
 from gputui.views import charts, glyphs, scalars
+from gputui.views.ending import ending_lines
 from gputui.views.findings import finding_lines
-from gputui.views.spans import UNLIMITED, Line, rule, wrap
+from gputui.views.pace import pace_lines, shown_paces
+from gputui.views.spans import UNLIMITED, Line, rule, shorten, wrap
 from gputui.views.stacks import dump_lines
 from gputui.views.table import Column, Elastic, Table
 
@@ -22,6 +34,8 @@ DATE = "%Y-%m-%d %H:%M:%S"
 MOST_FINDINGS_SHOWN = 10
 MOST_EVENTS_SHOWN = 60
 MOST_HOSTS_NAMED = 3
+LONGEST_COMMAND = 150
+THE_REST = "The rest of the machine"
 
 Row = TypeVar("Row", CardSummary, ProcessSummary)
 
@@ -42,37 +56,81 @@ def _sum(values: list[float | None]) -> float | None:
 
 
 def many_hosts(summary: Summary) -> bool:
-    return len({host for host, _ in summary.cards}) > 1
+    return len(summary.hosts) > 1
 
 
 def card_label(summary: Summary, card: CardSummary) -> str:
     return f"{card.host}:{card.gpu.index}" if many_hosts(summary) else str(card.gpu.index)
 
 
-def headline(summary: Summary) -> str:
-    cards = list(summary.cards.values())
-    hosts = list(dict.fromkeys(card.host for card in cards))
+class Part(NamedTuple):
+    cards: list[CardSummary]
+    processes: list[ProcessSummary]
+    findings: list[Finding]
+    brief: list[Finding]
+
+
+def own_part(summary: Summary) -> Part:
+    """What is the launched command's. In any other recording, all."""
+    return _part(summary, lambda launched: launched or not summary.launch)
+
+
+def other_part(summary: Summary) -> Part:
+    return _part(summary, lambda launched: not launched and summary.launch is not None)
+
+
+def _part(summary: Summary, takes: Callable[[bool], bool]) -> Part:
+    findings = [finding for finding in summary.findings if takes(summary.is_the_jobs(finding))]
+    return Part(
+        [card for card in summary.cards.values() if takes(card.launched)],
+        [row for row in listed_processes(summary) if takes(row.process.launched)],
+        [finding for finding in findings if not finding.brief],
+        [finding for finding in findings if finding.brief and finding.weight],
+    )
+
+
+def headlines(summary: Summary) -> list[str]:
+    cards, hosts = own_part(summary).cards, list(summary.hosts)
     where = ", ".join(hosts) if len(hosts) <= MOST_HOSTS_NAMED else f"{len(hosts)} nodes"
-    facts = (
-        f"{formats.counted(len(cards), 'GPU')} on {where}" if cards else "No GPU",
+    facts = [
+        f"{formats.counted(len(cards), 'GPU') if cards else 'No GPU'} on {where}",
         f"{formats.clock(summary.start, DATE)} for {formats.duration(summary.end - summary.start)}",
         formats.counted(summary.samples, "sample"),
-        f"{_decimal(_sum([card.idle_hours for card in cards]), 2)} idle GPU-hours",
-        _energy(_sum([card.watt_hours for card in cards])),
+    ]
+    if cards:
+        facts.append(f"{_decimal(_sum([card.idle_hours for card in cards]), 2)} idle GPU-hours")
+        facts.append(_energy(_sum([card.watt_hours for card in cards])))
+    if not summary.launch:
+        return [" · ".join(facts)]
+    job = f"Job {summary.launch.job}: " if summary.launch.job else ""
+    return [job + shorten(formats.command(summary.launch.command), LONGEST_COMMAND), " · ".join(facts)]
+
+
+def ram_of(host: HostSummary) -> tuple[Metric, int | None]:
+    """With its limit: that of the job's control group, where it is the tighter."""
+    limit, total = host.frame.group_ram_limit, host.frame.ram_total
+    return (GROUP_RAM_USED, limit) if limit and limit < (total or math.inf) else (RAM_USED, total)
+
+
+def brief_lines(findings: Sequence[Finding], width: int) -> list[Line]:
+    named = (
+        f"{finding.id} at {formats.clock(finding.times[0][0])}"
+        + (f" ({finding.location.where})" if finding.location else "")
+        for finding in findings[:MOST_FINDINGS_SHOWN]
     )
-    return " · ".join(facts)
+    return wrap(f"Seen for seconds only: {', '.join(named)}.", width, "muted") if findings else []
 
 
 def _mean_columns(metrics: Iterable[Metric], rows: Collection[Row]) -> list[Column[Row]]:
     def column(metric: Metric) -> Column[Row]:
         return Column(
             metric.title,
-            lambda row: (metric.format(row.means[metric.name].value), metric.style),
+            lambda row: (metric.format(row.mean(metric.name)), metric.style),
             priority=metric.priority,
         )
 
     def measured(metric: Metric) -> bool:
-        return any(row.means[metric.name].value is not None for row in rows)
+        return any(row.mean(metric.name) is not None for row in rows)
 
     return [column(metric) for metric in metrics if not metric.optional or measured(metric)]
 
@@ -84,7 +142,7 @@ def card_columns(summary: Summary) -> list[Column[CardSummary]]:
     return [
         Column("GPU", lambda card: (card_label(summary, card), "bold")),
         Column("NAME", lambda card: (formats.card_name(card.gpu.name), ""), right=False, priority=20),
-        Column("MEAN", lambda card: (formats.percent(card.util_mean), "util bold")),
+        Column("MEAN", lambda card: (formats.percent(card.mean("util")), "util bold")),
         *map(percentile, PERCENTILES),
         *_mean_columns(CARD_MEANS, summary.cards.values()),
         Column("PEAK MEMORY", lambda card: (formats.used_of(card.memory_peak, card.gpu.memory_total), "memory")),
@@ -103,6 +161,7 @@ def process_columns(summary: Summary) -> list[Column[ProcessSummary]]:
         Column("FROM", lambda row: (formats.clock(row.start), ""), priority=20),
         Column("FOR", lambda row: (formats.duration(row.end - row.start), "")),
         Column("PEAK", lambda row: (formats.size(row.memory_peak), "memory")),
+        Column("PEAK RAM", lambda row: (formats.size(row.tally.peak("rss")), ""), priority=25),
         *_mean_columns((*USE_MEANS, *PROCESS_MEANS), summary.processes.values()),
     ]
     return [host, *columns] if many_hosts(summary) else columns
@@ -115,7 +174,8 @@ def listed_processes(summary: Summary) -> list[ProcessSummary]:
 def event_text(summary: Summary, event: Event) -> str:
     lasted = f" (after {formats.duration(event.seconds)})" if event.seconds and event.kind != "gap" else ""
     host = f"{event.host}: " if many_hosts(summary) else ""
-    return host + event.text + lasted
+    where = f", at {event.location.where}" if event.location and event.location.where not in event.text else ""
+    return host + event.text + lasted + where
 
 
 def with_new_stacks(events: list[Event]) -> set[int]:
@@ -139,10 +199,10 @@ def _event_lines(summary: Summary, width: int) -> list[Line]:
     lines: list[Line] = []
     stacked = with_new_stacks(events)
     for at, event in enumerate(events):
-        first, *more = wrap(event_text(summary, event), max(width - 26, 20), indent="")
-        kind = (f"{event.kind:9}", "bad bold" if event.kind in FAULTS else "muted")
+        first, *more = wrap(event_text(summary, event), max(width - 28, 20), indent="")
+        kind = (f"{event.kind:11}", "bad bold" if event.kind in FAULTS else "muted")
         lines += [[(f" {formats.clock(event.time, '%m-%d %H:%M:%S')}  ", "muted"), kind, *first]]
-        lines += [[(" " * 26, ""), *line] for line in more]
+        lines += [[(" " * 28, ""), *line] for line in more]
         if at in stacked:
             lines += [[("    ", ""), *line] for line in (*dump_lines(event.dumps, width - 4, all_threads=False), [])]
     if left_out := summary.kinds.total() - len(events):
@@ -150,59 +210,106 @@ def _event_lines(summary: Summary, width: int) -> list[Line]:
     return lines or [[(" None.", "muted")]]
 
 
-def _chart_lines(summary: Summary, width: int) -> list[Line]:
-    cards = list(summary.cards.values())
-    ends = (formats.clock(summary.start), formats.clock(summary.end))
-
+def _chart(
+    summary: Summary,
+    tallies: Sequence[Tally],
+    metrics: Sequence[Metric],
+    top: float | None,
+    size: tuple[int, int],
+) -> list[Line]:
     def values(name: str) -> list[float]:
-        series = summary.series(cards, name)
-        return downsample(series, -(-len(series) // (2 * charts.canvas_width(width))))
+        series = summary.series(tallies, name)
+        return downsample(series, -(-len(series) // (2 * charts.canvas_width(size[0]))))
 
-    def traces(unit: Unit) -> list[charts.Series]:
-        return [(metric.legend, values(metric.name), metric.style) for metric in gpu_traces(unit)]
-
-    top = max(card.gpu.memory_total or card.memory_peak or 1 for card in cards)
-    memory = charts.chart(traces("bytes"), top, formats.size, ends, width, 6)
-    return [*charts.chart(traces("percent"), 100, formats.percent, ends, width, 8), *memory]
+    traces = [(metric.legend or metric.label, values(metric.name), metric.style) for metric in metrics]
+    ends = (formats.clock(summary.start), formats.clock(summary.end))
+    return charts.chart(traces, top or charts.round_top(traces), metrics[0].format, ends, *size)
 
 
-def report_lines(summary: Summary, width: int) -> list[Line]:
-    page = min(width, 120)
+def _over_time(summary: Summary, cards: Sequence[CardSummary], width: int) -> list[Line]:
+    lines = []
+    if cards:
+        tallies = [card.tally for card in cards]
+        top = max(card.gpu.memory_total or card.memory_peak or 1 for card in cards)
+        lines += _chart(summary, tallies, gpu_traces("percent"), 100, (width, 8))
+        lines += _chart(summary, tallies, gpu_traces("bytes"), top, (width, 6))
+    name, fullest = max(summary.hosts.items(), key=lambda item: _ram_share(item[1]))
+    metric, limit = ram_of(fullest)
+    if limit and (peak := fullest.tally.peak(metric.name)) is not None:
+        where = f" on {name}, the fullest" if many_hosts(summary) else ""
+        named = metric._replace(legend=f"{metric.label}{where}, at most {formats.size(peak)}")
+        lines += _chart(summary, [fullest.tally], [named], limit, (width, 4))
+    return lines
 
+
+def _ram_share(host: HostSummary) -> float:
+    metric, limit = ram_of(host)
+    return (host.tally.peak(metric.name) or 0) / (limit or math.inf)
+
+
+def _card_table(summary: Summary, cards: Sequence[CardSummary], width: int) -> list[Line]:
     def utilization(card: CardSummary, size: int) -> Line:
-        series = summary.series([card], "util")
+        series = summary.series([card.tally], "util")
         merged = downsample(series, -(-len(series) // (2 * size)))
         return [(glyphs.sparkline([merged[at * len(merged) // (2 * size)] for at in range(2 * size)]), "util")]
 
+    table = Table([*card_columns(summary), Elastic("", utilization, 10, 30, priority=10)], cards, width)
+    return [table.heading(), *table.lines()] if cards else []
+
+
+def _process_table(summary: Summary, rows: Sequence[ProcessSummary], width: int) -> list[Line]:
+    command = Elastic[ProcessSummary](
+        "COMMAND", lambda row, _: [(formats.command(row.process.command), "")], 20, UNLIMITED
+    )
+    table = Table([*process_columns(summary), command], rows, width)
+    return [table.heading(), *table.lines()] if rows else []
+
+
+def _scalar_table(summary: Summary, width: int) -> list[Line]:
     def trend(series: Series, size: int) -> Line:
         values, low = summary.scalars[series.run, series.tag].values, float(series.least)
         picked = (values[at * len(values) // (2 * size)] for at in range(2 * size))
         shares = ((value - low) / (float(series.greatest) - low or 1) * 100 for value in picked)
         return [(glyphs.sparkline([share if math.isfinite(share) else math.nan for share in shares]), "accent")]
 
-    def heading(title: str) -> list[Line]:
-        return [[], rule([(title, "accent bold")], page)]
+    rows = [found.series for _, found in sorted(summary.scalars.items())]
+    columns = [*scalars.name_columns(width), *scalars.figure_columns(summary.end)[:-1]]
+    table = Table([*columns, Elastic("", trend, 10, 20, priority=10), scalars.FLAWS], rows, width)
+    return [table.heading(), *table.lines()] if rows else []
 
-    lines = wrap(headline(summary), width, "bold")
-    if summary.findings:
-        lines += [*heading("Findings"), *finding_lines(summary.findings[:MOST_FINDINGS_SHOWN], width)]
-    if summary.cards:
-        cards = Table(
-            [*card_columns(summary), Elastic("", utilization, 10, 30, priority=10)], list(summary.cards.values()), page
-        )
-        lines += [*heading("Utilization by GPU"), cards.heading(), *cards.lines()]
-        lines += heading("Over time, the mean of all GPUs" if len(summary.cards) > 1 else "Over time")
-        lines += _chart_lines(summary, page)
-    if summary.processes:
-        command = Elastic[ProcessSummary](
-            "COMMAND", lambda row, _: [(formats.command(row.process.command), "")], 20, UNLIMITED
-        )
-        processes = Table([*process_columns(summary), command], listed_processes(summary), width)
-        lines += [*heading("Processes"), processes.heading(), *processes.lines()]
-        if summary.processes_left_out:
-            lines.append([(f" and {summary.processes_left_out:,} short ones", "muted")])
-    if rows := [found.series for _, found in sorted(summary.scalars.items())]:
-        columns = [*scalars.name_columns(page), *scalars.figure_columns(summary.end)[:-1]]
-        table = Table([*columns, Elastic("", trend, 10, 20, priority=10), scalars.FLAWS], rows, page)
-        lines += [*heading("Scalars"), table.heading(), *table.lines()]
-    return [*lines, *heading("Events"), *_event_lines(summary, width)]
+
+def _apart(*blocks: list[Line]) -> list[Line]:
+    return [line for block in blocks if block for line in ([], *block)][1:]
+
+
+def report_lines(summary: Summary, width: int) -> list[Line]:
+    page, own, rest = min(width, 120), own_part(summary), other_part(summary)
+
+    def findings(part: Part) -> list[Line]:
+        return _apart(finding_lines(part.findings[:MOST_FINDINGS_SHOWN], width), brief_lines(part.brief, page))
+
+    paces = (
+        pace_lines(summary, pace, page) + _chart(summary, [pace.tally], [STEP_TIME], None, (page, 6))
+        for pace in shown_paces(summary)
+    )
+    processes = _process_table(summary, own.processes, width)
+    if summary.processes_left_out:
+        processes.append([(f" and {summary.processes_left_out:,} short ones", "muted")])
+    sections = {
+        "How it ended": ending_lines(summary.ending, width) if summary.ending else [],
+        "Findings": findings(own),
+        "Step time": _apart(*paces),
+        "Utilization by GPU": _card_table(summary, own.cards, page),
+        "Over time" + (", the mean of these GPUs" if len(own.cards) > 1 else ""): _over_time(summary, own.cards, page),
+        "Processes": processes,
+        "Scalars": _scalar_table(summary, page),
+        "Events": _event_lines(summary, width),
+        THE_REST: _apart(
+            _card_table(summary, rest.cards, page), _process_table(summary, rest.processes, width), findings(rest)
+        ),
+    }
+    lines = [line for text in headlines(summary) for line in wrap(text, width, "bold")]
+    for title, block in sections.items():
+        if block:
+            lines += [[], rule([(title, "accent bold")], page), *block]
+    return lines

@@ -10,6 +10,7 @@ from gputui.diagnose.evidence import Evidence
 from gputui.diagnose.flags import Flags
 from gputui.model.frame import Allocation, GpuUse
 from gputui.model.requests import SampleStacks
+from gputui.recording.reader import Reader
 from gputui.sources.replay import ReplaySource
 from gputui.ui.replay_feed import ReplayFeed
 from tests.made_up import stacks
@@ -195,7 +196,7 @@ def test_w_live_and_in_a_replay(snapshot, size, tmp_path):
         stacks.profile({LOADING: 90, stacks.REDUCING: 10}, time=NOW + 4, pid=7),
     )
     snapshot(f"why-{size[0]}x{size[1]}", Rig(*frames, answers={SampleStacks: profile}).press("w").picture(*size))
-    replay = Rig(feed=ReplayFeed(ReplaySource(write(tmp_path / "a.gz", [*frames, profile]), start=3)))
+    replay = Rig(feed=ReplayFeed(ReplaySource([Reader(write(tmp_path / "a.gz", [*frames, profile]))], start=3)))
     eventually(lambda: "train.py" in replay.text())
     assert "04:00:02 to 04:00:04" in replay.press("w").text() and "data.py:23" in replay.text()
     replay.monitor.close()

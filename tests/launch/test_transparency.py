@@ -13,6 +13,7 @@ from typing import NamedTuple
 import psutil
 import pytest
 
+from gputui.launch import status
 from tests.support import GPUTUI, in_container, use_nsys
 from tests.terminal import PATIENCE, Terminal, eventually
 
@@ -25,15 +26,17 @@ class Way(NamedTuple):
     armed: bool = False
     supervised: bool = False
     prints_results: bool = False
+    in_a_pod: bool = False
 
     @property
     def prefix(self):
-        return [*GPUTUI, *self.words.split(), "--"]
+        return [*["/usr/bin/env", "KUBERNETES_SERVICE_HOST=x"] * self.in_a_pod, *GPUTUI, *self.words.split(), "--"]
 
 
 WAYS = [
     Way("run"),
-    Way("run --log r.gz"),
+    Way("run --log r.gz", supervised=not status.can_be_read()),
+    Way("run --log r.gz", supervised=True, in_a_pod=True),
     Way("run --nsys", armed=True),
     Way("nsys", armed=True, supervised=True, prints_results=True),
     Way("top", supervised=True, prints_results=True),
@@ -71,7 +74,7 @@ os.environ["FIRST_PID"] = str(os.getpid())
 os.execv(sys.argv[1], sys.argv[1:])"""
 
 
-@pytest.fixture(params=WAYS, ids=lambda way: way.words)
+@pytest.fixture(params=WAYS, ids=lambda way: way.words + " in a pod" * way.in_a_pod)
 def way(request, config_folder):
     if request.param.armed:
         use_nsys(config_folder)
@@ -80,6 +83,7 @@ def way(request, config_folder):
 
 def without_listed_differences(seen, way):
     variables = {name: value for name, value in seen["environment"].items() if name not in HOOK_VARIABLES}
+    variables.pop("KUBERNETES_SERVICE_HOST", None)
     seen = seen | {"environment": variables}
     if way.supervised:
         del seen["pid"], seen["timer"]

@@ -211,7 +211,7 @@ def every_kind(tmp_path):
 
 def replay_of(path, lines):
     path.write_text("".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines))
-    return ReplaySource(str(path), start=1e-9)
+    return ReplaySource([Reader(str(path))], start=1e-9)
 
 
 def test_a_damaged_capture_gives_a_message(tmp_path, every_kind):
@@ -234,7 +234,7 @@ def test_a_replay_with_any_damaged_line_answers_rightly_or_says_why_not(tmp_path
         for key in line.keys() - {"crc", "version"}:
             damaged = line | {key: chance.choice([None, -7, "x", [[]], [{}]])}
             source = replay_of(tmp_path / "a", [*every_kind[:at], damaged, *every_kind[at + 1 :]])
-            assert source.index.end >= NOW
+            assert source.end >= NOW
             for question, kind in questions.items():
                 with suppress(Failure):
                     assert type(source.ask(question)).__name__ == kind
@@ -250,7 +250,7 @@ def test_secrets_in_an_older_recording_are_masked_wherever_they_go(gputui, tmp_p
     gputui("report", path, "--html", "a.html")
     tables = [("export", "--csv", "--table", table) for table in ("processes", "events")]
     outputs = [gputui(name, path, *flags).stdout for name, *flags in (("report",), ("report", "--json"), *tables)]
-    replay = ReplaySource(path, start=1e-9)
-    on_screen = repr([replay.snapshots(), replay.ask(requests.DumpStacks("node17")), replay.index.events])
+    replay = ReplaySource([Reader(path)], start=1e-9)
+    on_screen = repr([replay.snapshots(), replay.ask(requests.DumpStacks("node17")), replay.events])
     for output in (*outputs, (tmp_path / "a.html").read_text(), on_screen):
         assert "Zq7w" not in output and "********" in output

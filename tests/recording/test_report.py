@@ -8,9 +8,9 @@ import pytest
 from gputui.diagnose.stalls import StallDetector
 from gputui.model.events import Event
 from gputui.recording.summary import BUCKETS, Summary
-from tests.made_up import frames
+from tests.made_up import frames, stacks
 from tests.made_up.frames import NOW, busy_gpu, frame, process
-from tests.made_up.recordings import night, write
+from tests.made_up.recordings import night, out_of_memory, run, write
 from tests.standin import GIB
 from tests.support import answer
 
@@ -48,7 +48,7 @@ def test_html_is_self_contained_and_other_peoples_text_stays_text(gputui, hour, 
     assert gputui("report", hour, "--html", "out.html").returncode == 0
     page = (tmp_path / "out.html").read_text()
     assert "&lt;script&gt;\\x1b" in page and "<svg" in page
-    assert not [mark for mark in ("<script", "src=", "href=", "url(") if mark in page]
+    assert not [mark for mark in ("src=", "href=", "url(") if mark in page] and page.count("<script") == 1
     assert gputui("report", hour, "--html", hour).returncode == 1
 
 
@@ -84,7 +84,7 @@ def test_a_summary_does_not_grow_with_the_recording():
     for second in range(0, 10**6, 100):
         summary.add(frame([busy_gpu(0)], [process(second, 0)], time=NOW + second))
         summary.add_event(Event("a", NOW + second, "start"))
-    series = summary.series(list(summary.cards.values()), "util")
+    series = summary.series([card.tally for card in summary.cards.values()], "util")
     assert BUCKETS / 2 <= len(series) <= BUCKETS + 1 and not any(map(math.isnan, series))
     assert len(summary.processes) <= 2000 and len(summary.events) == 500
 
@@ -99,3 +99,43 @@ def test_looks_at_a_stall_back_off():
                 looks.append(second - 1)
                 detector.settle(period, "stall", second)
     assert looks[:4] == [30, 60, 120, 240] and looks[-1] - looks[-2] == 3600
+
+
+def test_a_job_that_leaked_until_it_died_has_its_line_in_the_first_screen(gputui, tmp_path, snapshot):
+    path = write(tmp_path / "a.gz", out_of_memory())
+    text, ending = gputui("report", path).stdout, answer(gputui("report", path, "--json"))["ending"]
+    snapshot("report-out-of-memory", text)
+    assert "history.append(outputs)" in "".join(text.splitlines()[:12])
+    assert (ending["cause"], ending["gpu_memory"]["requested"]) == ("gpu-out-of-memory", 4 * GIB)
+    assert ending["gpu_memory"]["others"] == [{"pid": 9, "user": "kim", "memory": 9 * GIB, "launched": False}]
+
+
+def test_running_out_is_only_an_event_if_the_job_goes_on(gputui, tmp_path):
+    *held, _death, exit = out_of_memory()
+    path = write(tmp_path / "a.gz", [*held, replace(exit, status=0)])
+    assert answer(gputui("report", path, "--json"))["ending"]["cause"] == "finished"
+
+
+def test_a_slowdown_is_told_with_what_changed_then(gputui, tmp_path):
+    def stranger(second):
+        return [process(9, 0, uid=5, user="kim")] if 1200 <= second < 1800 else []
+
+    path = write(tmp_path / "a.gz", run([0.1] * 1200 + [0.2] * 600 + [0.1] * 600, stranger))
+    text, (pace,) = gputui("report", path).stdout, answer(gputui("report", path, "--json"))["steps"]
+    assert "At 04:20:00 it slowed from 100ms to 200ms, for 10m00s." in text and "PID 9 of kim came onto GPU 0" in text
+    assert (pace["step_time"], pace["steps"], pace["step_energy_j"]) == (0.1, 20990, None)
+
+
+def test_a_pause_for_each_epoch_is_no_slowdown(gputui, tmp_path):
+    path = write(tmp_path / "a.gz", run(([0.1] * 290 + [0.5] * 10) * 8))
+    assert answer(gputui("report", path, "--json"))["steps"][0]["slowdowns"] == []
+
+
+def test_two_seconds_of_start_up_never_lead(gputui, tmp_path):
+    held = list(run([0.1] * 300))
+    held[1:5] = [replace(each, gpus=(busy_gpu(0, util=5, sm_active=3.0),)) for each in held[1:5]]
+    held.insert(4, stacks.profile({stacks.LOADING: 100}, time=NOW + 2, pid=7))
+    path = write(tmp_path / "a.gz", held)
+    findings = answer(gputui("report", path, "--json"))["findings"]
+    assert (findings[0]["id"], findings[-1]["id"], findings[-1]["brief"]) == ("healthy", "input-bound", True)
+    assert "Seen for seconds only: input-bound" in gputui("report", path).stdout

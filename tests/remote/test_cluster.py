@@ -194,3 +194,62 @@ def test_ssh_stands_in_where_srun_fails(site, tmp_path):
 @pytest.mark.parametrize("hostlist", ["a[08-10,12],r[1-2]n[1-2]", "n[9-11],m7", "x[001,099-101]"])
 def test_hostlists_expand_as_slurm_expands_them(site, hostlist):
     assert hosts(hostlist) == site.run("scontrol", "show", "hostnames", hostlist).stdout.split()
+
+
+FAILING_RANK = """
+import os, time
+open(f"rank{os.environ['SLURM_PROCID']}", "w").write(f"{os.environ['SLURMD_NODENAME']} {os.getpid()}")
+while not (os.path.exists("go") and os.environ["SLURM_PROCID"] == "3"):
+    time.sleep(0.05)
+raise ValueError("bad batch")
+"""
+
+
+@pytest.fixture
+def recorded(site):
+    """Two nodes with two tasks each, recorded as the manual's recipe has it."""
+    (site.home / "rank.py").write_text(FAILING_RANK)
+    site.run("sh", "-c", "rm -rf logs; mkdir logs")
+    script = f"srun --kill-on-bad-exit {site.python} -m gputui run --log logs --interval 0.2 -- {site.python} rank.py"
+    job = site.submit(script, "--nodes=2", "--ntasks-per-node=2", "--gres=gpu:2", "--time=90")
+    for rank in range(4):
+        path = site.home / f"rank{rank}"
+        node, pid = eventually(lambda path=path: path.exists() and path.read_text()).split()
+        site.machines[node].run_on(rank % 2, {pid: GIB})
+    eventually(lambda: sum(gpu["launched"] for gpu in report_on(site)["gpus"]) == 4, patience=60)
+    return job
+
+
+def report_on(site):
+    return answer(site.ask("report", "logs", "--json"))
+
+
+def ending_of(site):
+    eventually(lambda: not site.run("squeue", "-h").stdout, patience=120)
+    return report_on(site)["ending"]
+
+
+def test_the_folder_of_all_tasks_names_the_one_that_failed_first(site, recorded):
+    site.run("touch", "go")
+    ending = ending_of(site)
+    assert ending.items() >= {"cause": "exception", "host": "n2", "rank": 3, "message": "ValueError: bad batch"}.items()
+    found = report_on(site)
+    assert len(list((site.home / "logs").iterdir())) == 4 and found["samples"] < 2 * 5.5 * (
+        found["end"] - found["start"]
+    )
+    assert sorted(row["rank"] for row in found["processes"] if row["launched"]) == [0, 1, 2, 3]
+    with Terminal([*site.gputui, "replay", "logs"], site.environment, cwd=site.home) as terminal:
+        terminal.shows("Rank 3 on n2 died of ValueError")
+        terminal.type("\x1b")
+        terminal.shows("2 nodes")
+
+
+def test_a_cancel_is_told_from_a_time_limit(site, recorded):
+    site.run("scancel", recorded)
+    ending = ending_of(site)
+    assert (ending["cause"], ending["signal"]) == ("signal", signal.SIGTERM) and "cancelled" in ending["message"]
+
+
+def test_a_time_limit(site, recorded):
+    site.run("scontrol", "update", f"JobId={recorded}", "EndTime=now+2", user=False)
+    assert ending_of(site)["cause"] == "time-limit"

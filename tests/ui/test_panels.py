@@ -15,6 +15,7 @@ from gputui.ui import keyboard, keys
 from gputui.ui.drawing import draw
 from gputui.ui.layout import arrange
 from gputui.ui.panels.capture_results import CaptureResults
+from gputui.ui.panels.ending import EndingPanel
 from gputui.ui.panels.history import HistoryPanel
 from gputui.ui.replay_feed import ReplayFeed
 from tests.made_up import frames, stacks
@@ -69,8 +70,9 @@ def test_drawing_asks_for_nothing_and_changes_nothing(key):
 
 
 def test_every_key_has_an_action():
-    for kind in (*keyboard.PANELS.values(), CaptureResults, HistoryPanel, ReplayFeed):
-        assert all(hasattr(kind, "do_" + key.action) for key in keys.reachable(kind.scopes)), kind
+    for kind in (*keyboard.PANELS.values(), CaptureResults, EndingPanel, HistoryPanel, ReplayFeed):
+        actions = {key.action for key in keys.reachable(kind.scopes)} - {"ending"}  # it opens a panel
+        assert all(hasattr(kind, "do_" + action) for action in actions), kind
     known = {*keyboard.PANELS, *keyboard.ACTIONS, *keys.MOVES}
     assert all(key.action in known or key.names[0] in keyboard.TERMINAL_KEYS for key in keys.KEYS[keys.EVERYWHERE])
 

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from gputui.model.requests import SendSignal
+from gputui.recording.reader import Reader
 from gputui.sources.replay import ReplaySource
 from gputui.ui.replay_feed import ReplayFeed
 from tests.made_up import frames, stacks
@@ -13,7 +14,7 @@ from tests.ui.rig import Rig
 
 
 def replay(path):
-    source = ReplaySource(path, start=1e-9)
+    source = ReplaySource([Reader(path)], start=1e-9)
     source.paused = True
     return reaches(Rig(feed=ReplayFeed(source)), 0)
 

@@ -4,6 +4,7 @@ This file runs at the start of every Python process, so it only watches imports.
 the process imports a GPU framework: by the time it is needed, gputui may have been upgraded or removed.
 """
 
+import atexit
 import os
 import sys
 
@@ -28,6 +29,21 @@ def install(under_run: bool = False) -> None:
     if under_run:
         watch.under_run = True
         watch.allow_attaching()
+        atexit.register(_tell_of_failure)
+
+
+def _tell_of_failure() -> None:
+    """At the exit, and not as `sys.excepthook`, which jobs replace and compare. At a prompt an error ends nothing."""
+    error = getattr(sys, "last_value", None)
+    if isinstance(error, KeyboardInterrupt) and __name__ + ".recorder" not in sys.modules:
+        return  # importing it evaluates text, upon which Python forgets to end itself by SIGINT
+    if error is not None and not hasattr(sys, "ps1") and is_on():
+        try:
+            from .recorder import tell_of_exception
+
+            tell_of_exception(error)
+        except Exception:
+            pass
 
 
 def is_on() -> bool:

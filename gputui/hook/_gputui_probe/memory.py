@@ -9,11 +9,12 @@ from types import FrameType
 from typing import Any, Callable, Iterable
 
 from . import get_ident, guard, lines
-from .allocator import is_capturing
+from .allocator import Allocator, is_capturing
 from .facts import instances
 from .guard import Refusal
 from .places import FILES, MODEL, OWN, Place, Places
 from .session import Session
+from .steps import Steps
 from .tasks import NOT_NOW, TASKS, Task
 from .tracing import BACKWARD, Listener, new_tracer
 
@@ -54,19 +55,26 @@ class History:
         self._torch = torch
         self._ours = False
 
-    def start(self) -> None:
-        torch = self._torch
-        if not hasattr(torch._C, "_cuda_isHistoryEnabled"):
+    def _is_on(self) -> bool:
+        if not hasattr(self._torch._C, "_cuda_isHistoryEnabled"):
             raise Refusal("Memory by line needs torch 2.2 or newer.")
-        if torch._C._cuda_isHistoryEnabled():
-            return
-        self._switch_on(enabled="all", context="alloc", max_entries=MOST_ACTIONS)
+        return bool(self._torch._C._cuda_isHistoryEnabled())
+
+    def start(self) -> None:
+        if not self._is_on():
+            self._switch_on(enabled="all", context="alloc", max_entries=MOST_ACTIONS)
+
+    def start_with_state_only(self) -> bool:
+        """False if the job has it on itself."""
+        if not self._is_on():
+            self._switch_on(enabled="state", context="state")
+        return self._ours
 
     def keep_only_state(self) -> None:
         """The list of actions would make every snapshot slow."""
         if self._ours:
             self.stop()
-            self._switch_on(enabled="state", context="state")
+            self.start_with_state_only()
 
     def _switch_on(self, **options: Any) -> None:
         torch = self._torch
@@ -96,8 +104,8 @@ class Snapshots(Listener):
 
     kinds = (BACKWARD,)
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, torch: Any, steps: Steps, allocator: Allocator, thread: int | None = None) -> None:
+        self._torch, self._steps, self._allocator, self._thread = torch, steps, allocator, thread
         self._files: dict[str, int] = {}
         self.places = Places()
         self.before_backward: dict[str, Any] | None = None
@@ -110,20 +118,20 @@ class Snapshots(Listener):
             self.tracer.stop()
 
     def enter(self, frame: FrameType, kind: int) -> None:
-        if get_ident() == self._session.thread and not self._session.torch._C._len_torch_dispatch_stack():
+        if get_ident() == self._thread and not self._torch._C._len_torch_dispatch_stack():
             taken = guard.without_dynamo(self.take)
             if taken is not NOT_NOW:
                 self.before_backward = taken
                 self.tracer.stop()
 
     def take(self) -> Any:
-        if is_capturing(self._session.torch):
+        if is_capturing(self._torch):
             return NOT_NOW
-        if not self._session.allocator.is_safe():
+        if not self._allocator.is_safe():
             raise Refusal(OWN_ALLOCATOR)
         start = monotonic()
         held: dict[tuple[int, int], int] = {}
-        for segment in snapshot(self._session.torch)["segments"]:
+        for segment in snapshot(self._torch)["segments"]:
             for block in segment["blocks"]:
                 if block["state"] == "active_allocated":
                     key = (segment["device"], self.places.number(self._place_of(block.get("frames", ()))))
@@ -132,11 +140,11 @@ class Snapshots(Listener):
 
     def count_allocations(self) -> Any:
         """By line. Nearly every operation on the GPU allocates its result, so this shows which lines run any."""
-        if is_capturing(self._session.torch):
+        if is_capturing(self._torch):
             return NOT_NOW
-        if not self._session.allocator.is_safe():
+        if not self._allocator.is_safe():
             raise Refusal(OWN_ALLOCATOR)
-        traces = snapshot(self._session.torch)["device_traces"]
+        traces = snapshot(self._torch)["device_traces"]
         sums: dict[int, list[int]] = {}
         for action in (action for trace in traces for action in trace if action["action"] == "alloc"):
             place = self.places.number(self._place_of(action.get("frames", ())))
@@ -162,21 +170,30 @@ class Snapshots(Listener):
         taken = self.take()
         if taken is NOT_NOW:
             return NOT_NOW
-        session = self._session
-        kinds = bytes_by_kind(session.torch, list(session.steps.optimizers.values()))
+        kinds = bytes_by_kind(self._torch, list(self._steps.optimizers.values()))
         devices = [
             {
                 "ordinal": ordinal,
-                "uuid": session.allocator.uuid(ordinal),
+                "uuid": self._allocator.uuid(ordinal),
                 "allocated": stats["allocated_bytes"]["all"]["current"],
                 "peak": stats["allocated_bytes"]["all"]["peak"],
                 "reserved": stats["reserved_bytes"]["all"]["current"],
                 "fragments": stats["inactive_split_bytes"]["all"]["current"],
                 "kinds": kinds.get(f"cuda:{ordinal}", {}),
             }
-            for ordinal, stats in session.allocator.statistics().items()
+            for ordinal, stats in self._allocator.statistics().items()
         ]
         return taken, devices
+
+    def answer(self, taken: list[dict[str, Any]], devices: list[Any], whole_steps: bool = False) -> dict[str, Any]:
+        return {
+            **self.places.describe(),
+            "devices": devices,
+            "snapshots": taken,
+            "before_backward": self.before_backward,
+            "whole_steps": whole_steps,
+            "frozen": gc.get_freeze_count() > 0,
+        }
 
 
 def bytes_by_kind(torch: Any, optimizers: list[Any]) -> dict[str, dict[str, int]]:
@@ -212,14 +229,17 @@ def _storage(torch: Any, tensor: Any) -> Any:
     return tensor.untyped_storage()
 
 
-def measure(session: Session) -> dict[str, Any]:
+def measure(session: Session, first: Callable[[], None]) -> dict[str, Any]:
+    """`first` is called on the job's thread, before torch's history is switched on."""
     if not session.torch.cuda._initialized:
         return {"devices": [], "snapshots": [], "places": [], "cells": {}}
-    history, snapshots = History(session.torch), Snapshots(session)
+    history = History(session.torch)
+    snapshots = Snapshots(session.torch, session.steps, session.allocator, session.thread)
 
     def start() -> None:
         if not session.allocator.is_safe():
             raise Refusal(OWN_ALLOCATOR)
+        first()
         history.start()
 
     def count() -> Any:
@@ -247,12 +267,4 @@ def measure(session: Session) -> dict[str, Any]:
     finally:
         lines.stop_tracing()
         TASKS.submit(Task(history.stop))
-    return {
-        **snapshots.places.describe(),
-        "devices": devices,
-        "allocations": allocations,
-        "snapshots": [*taken, last],
-        "before_backward": snapshots.before_backward,
-        "whole_steps": session.whole_steps,
-        "frozen": gc.get_freeze_count() > 0,
-    }
+    return {**snapshots.answer([*taken, last], devices, session.whole_steps), "allocations": allocations}

@@ -15,6 +15,7 @@ from . import facts, guard, kernels, lines, memory, start_new_thread
 from .allocator import Allocator
 from .channel import Channel, Connection
 from .guard import Refusal
+from .out_of_memory import Observer, Tracing
 from .report import REPORT
 from .session import Session, sleep
 from .steps import Steps
@@ -26,7 +27,8 @@ TICKS_BETWEEN_READINGS_OF_VARIABLES = 8
 LISTEN_FOR = 0.05
 OLDEST_TORCH = (2, 1)
 SHORTEST, LONGEST = 0.1, 60.0
-REQUESTS = {"lines": lines.measure, "kernels": kernels.measure, "memory": memory.measure, "facts": facts.measure}
+MEASUREMENTS = {"lines": lines.measure, "kernels": kernels.measure, "facts": facts.measure}
+REQUESTS = (*MEASUREMENTS, "memory", "trace_memory")
 
 
 class Probe:
@@ -34,6 +36,8 @@ class Probe:
         self._torch: Any = None
         self._steps: Steps | None = None
         self._allocator: Allocator | None = None
+        self._tracing: Tracing | None = None
+        self._observer: Observer | None = None
         self._no_torch = "This job does not use torch, and the probe measures only torch."
         self._reset()
         os.register_at_fork(before=self._before_fork, after_in_child=self._after_fork)
@@ -73,7 +77,12 @@ class Probe:
         self._torch = torch
         self._allocator = Allocator(torch)
         self._steps = Steps(torch, on_first_step=self._start_quietly)
+        self._watch_memory(self._steps, self._allocator)
         torch.cuda._lazy_call(self._start_quietly)
+
+    def _watch_memory(self, steps: Steps, allocator: Allocator) -> None:
+        self._tracing = Tracing(self._torch, allocator)
+        self._observer = Observer(self._torch, steps, allocator, self._tracing)
 
     def _start_quietly(self) -> None:
         """A forked child gets a thread only once it uses CUDA or trains. Most are a DataLoader's workers."""
@@ -102,6 +111,8 @@ class Probe:
                 TASKS.stop_listening()
                 self._steps.reset()
                 lines.stop_tracing()
+            if self._allocator is not None and self._steps is not None:
+                self._watch_memory(self._steps, self._allocator)
         except Exception as error:
             guard.swallow(error)
 
@@ -120,6 +131,8 @@ class Probe:
                 if self._client is not None:
                     self._answer(self._client)
                 self._tick()
+                if self._tracing is not None:
+                    self._tracing.tick()
                 self._find_other_threads()
             except BaseException:
                 sleep(4 * TICK)
@@ -146,11 +159,12 @@ class Probe:
         return REPORT.rank is None and bool(world)
 
     def _report_figures(self) -> None:
-        assert self._allocator is not None
+        assert self._allocator is not None and self._observer is not None
         if self._lacks_its_rank():
             REPORT.rank = facts.rank()
             REPORT.read_variables()
         REPORT.write(**self._allocator.figures())
+        self._observer.attach()
 
     def _find_other_threads(self) -> None:
         """For a moment, lets a thread that runs a model take what the main thread has left waiting."""
@@ -184,12 +198,18 @@ class Probe:
             raise Refusal("This job's probe does not know that request. It is as old as the job.")
         if type(seconds) not in (int, float) or not SHORTEST <= seconds <= LONGEST:
             raise Refusal(f"The probe measures for {SHORTEST:g} to {LONGEST:g} seconds.")
-        if self._steps is None or self._allocator is None:
+        if self._steps is None or self._allocator is None or self._tracing is None:
             raise Refusal(self._no_torch)
         client.check()
+        if name == "trace_memory":
+            if not self._torch.cuda._initialized:
+                raise Refusal("torch holds no GPU memory in this process.")
+            self._tracing.extend(seconds)
+            return {"seconds": seconds}
         if self._model is not None and TASKS.cancel(self._model):
             self._model = None
-        return REQUESTS[name](Session(self._steps, self._allocator, seconds, self._keep_up))
+        session = Session(self._steps, self._allocator, seconds, self._keep_up)
+        return memory.measure(session, self._tracing.give_way) if name == "memory" else MEASUREMENTS[name](session)
 
     def _keep_up(self) -> None:
         if self._stopped:

@@ -33,7 +33,7 @@ VARIABLES = (
 class Report:
     def __init__(self) -> None:
         self._file: Descriptor | None = None
-        self._variables: dict[str, str] = {}
+        self.variables: dict[str, str] = {}
         self._fields: dict[str, Any] = {}
         self.rank: int | None = None  # torch's own, for a job whose launcher sets no variable
         os.register_at_fork(after_in_child=self._after_fork)
@@ -47,9 +47,9 @@ class Report:
     def read_variables(self) -> None:
         """Some launchers set them only after the process has started."""
         values = {name: os.environ.get(name) for name in VARIABLES}
-        self._variables = {name: value[:LONGEST_VALUE] for name, value in values.items() if value is not None}
+        self.variables = {name: value[:LONGEST_VALUE] for name, value in values.items() if value is not None}
         if self.rank is not None:
-            self._variables.setdefault("RANK", str(self.rank))
+            self.variables.setdefault("RANK", str(self.rank))
 
     def write(self, **fields: Any) -> None:
         if self._file is None or not self._file.is_ours():
@@ -59,10 +59,10 @@ class Report:
         report: dict[str, Any] = {
             "pid": os.getpid(),
             "time": 0,
-            "visible": self._variables.get("CUDA_VISIBLE_DEVICES"),
+            "visible": self.variables.get("CUDA_VISIBLE_DEVICES"),
             "devices": [],
         }
-        text = json.dumps({**report, **self._fields, "variables": self._variables})
+        text = json.dumps({**report, **self._fields, "variables": self.variables})
         os.pwrite(self._file.number, text.encode().ljust(SIZE), 0)
 
     def _after_fork(self) -> None:

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Protocol
 
+from gputui.model.endings import Death, Exit, Launch, OutOfMemory
 from gputui.model.events import Event
 from gputui.model.frame import Frame
 from gputui.model.requests import KINDS
@@ -27,8 +28,8 @@ class Header:
             raise values.BadValue("the interval is out of range")
 
 
-class RecordedAnswer(Protocol):
-    """The answer to a request that has `recorded_as`."""
+class Recorded(Protocol):
+    """What was seen of a job's start and end, or the answer to a request that has `recorded_as`."""
 
     @property
     def host(self) -> str: ...
@@ -36,12 +37,16 @@ class RecordedAnswer(Protocol):
     def time(self) -> float: ...
 
 
-Message = Header | Frame | Event | RecordedAnswer
+Message = Header | Frame | Event | Recorded
 
 TYPES: dict[str, type] = {
     "gputui": Header,
     "frame": Frame,
     "event": Event,
+    "launch": Launch,
+    "death": Death,
+    "out_of_memory": OutOfMemory,
+    "exit": Exit,
     **{kind.recorded_as: kind.answer_type() for kind in KINDS.values() if kind.recorded_as},
 }
 NAMES = {cls: name for name, cls in TYPES.items()}

@@ -23,6 +23,8 @@ _SHAPES = [
         ("signature=", r"""(?i)(?:[?&;]|\\u0026)[\w.-]{0,40}signature=(?!{)([^\s"'\\&;]+)"""),
         ("signature=", r"\bSignature=([0-9a-f]{16,})"),
         ("hooks", rf"(?:hooks\.slack\.com/\w+|discord(?:app)?\.com/api/webhooks)/({_WORD})"),
+        ("--notify", rf"""--notify[ =]["']?(?:(?i:https?)://)({_WORD})"""),
+        ("ntfy", rf"\bntfy\.sh/({_WORD})"),
         ("telegram", r"api\.telegram\.org/bot(\d+:[\w-]+)"),
         ("wandb", rf"\bwandb login(?: --[\w-]{{1,20}}(?:=\S{{1,200}})?){{0,4}} (?!-)({_WORD})"),
         ("-p", r"""\b(?:sshpass|(?:docker|podman|registry) login(?: [^\s;|&]{1,100}){0,4}?) -p ?["']?([^\s"']+)"""),

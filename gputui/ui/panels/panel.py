@@ -68,6 +68,7 @@ class Panel:
     names_subject = True  # in its title
     has_own_selection = False  # which could be taken for the one that K acts on
     opens_over_nodes = False  # from the overview it is about all of them
+    opens_maximized = False
     shows_captures = False  # so the end of one needs no notice
     fills_an_empty_screen = False  # where there is no GPU to keep in view
 

@@ -1,0 +1,66 @@
+"""Two recordings side by side, as JSON and as a page."""
+
+from typing import Any
+
+from gputui.export import html_page, report_html
+from gputui.export.findings_json import finding_json
+from gputui.export.html_page import escape, preformatted
+from gputui.export.report_json import ending_json, rounded
+from gputui.export.stacks_json import call_json
+from gputui.recording.comparison import Comparison, Run
+from gputui.views import comparison as view
+from gputui.views.pace import shown_paces
+
+
+def comparison_json(comparison: Comparison) -> dict[str, Any]:
+    lines = comparison.lines
+    return {
+        "version": 1,
+        "speedup": rounded(comparison.speedup, 3),
+        "within_noise": comparison.within_noise,
+        "a": _run(comparison.a),
+        "b": _run(comparison.b),
+        "gone": [finding.id for finding in comparison.gone],
+        "new": [finding.id for finding in comparison.new],
+        "lines": lines
+        and [
+            {**call_json(each.call), "on": each.kind, "a": rounded(each.a, 6), "b": rounded(each.b, 6)}
+            for each in lines
+        ],
+    }
+
+
+def _run(run: Run) -> dict[str, Any]:
+    low, high = run.spread or (None, None)
+    return {
+        "name": run.name,
+        "start": run.summary.start,
+        "end": run.summary.end,
+        "steps": run.steps,
+        "step_time": run.step_time,
+        "step_time_p25": low,
+        "step_time_p75": high,
+        "step_time_overall": rounded(run.overall, 6),
+        "util_mean": rounded(run.util),
+        "sm_active_mean": rounded(run.sm_active),
+        "memory_peak": run.memory_peak,
+        "step_energy_j": rounded(run.joules_a_step, 4),
+        "findings": [finding_json(finding) for finding in reversed(run.findings.values())],
+        "ending": ending_json(run.summary.ending),
+    }
+
+
+def comparison_page(comparison: Comparison) -> str:
+    text, tone = view.verdict(comparison)
+    runs = {"A": comparison.a, "B": comparison.b}
+    names = "".join(f'<p class="muted">{side}: {escape(run.name)}</p>' for side, run in runs.items())
+    paces = [(side, run.summary, pace) for side, run in runs.items() for pace in shown_paces(run.summary)[:1]]
+    top = max((pace.tally.peak("step_time") or 0 for _, _, pace in paces), default=0)
+    charts = "".join(report_html.pace_chart(summary, pace, top, side) for side, summary, pace in paces)
+    sections = {
+        "Figures": html_page.table(view.FIGURE_COLUMNS, view.figures(comparison)),
+        "Step time": charts and f'<div class="charts">{charts}</div>',
+        "Findings": preformatted(view.finding_changes(comparison, 120)),
+        "Lines, in a step": preformatted(view.line_changes(comparison, 120)),
+    }
+    return html_page.page("gputui compare", f'{names}<p class="{tone} bold">{escape(text)}</p>', sections)

@@ -1,0 +1,179 @@
+"""Follows the command of `gputui run --log`: which processes are its own, how they fail, and how it ends."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from gputui.diagnose import deaths
+from gputui.diagnose.endings import EndingFinder
+from gputui.host import cgroups, launchers, procfs
+from gputui.launch.sidecar import Job
+from gputui.model.endings import Death, Exit, Launch, OutOfMemory
+from gputui.model.events import Event
+from gputui.model.frame import Frame, Process
+from gputui.model.requests import DumpStacks, Target
+from gputui.model.source import Source
+from gputui.model.wire.lines import Message
+from gputui.probe.failures import FailureListener
+from gputui.slurm import stopping
+from gputui.stacks import groups
+from gputui.system import background, formats
+from gputui.system.errors import Failure
+from gputui.system.masking import mask_command
+
+MOST_ANCESTORS = 64
+MOST_RANKS_KEPT = 4096
+SLURM_WAIT, DUMP_WAIT = 3.0, 0.5
+AFTER_A_SIGNAL = 40.0  # Slurm and Kubernetes give a job 30 s between SIGTERM and SIGKILL
+QUIET_FOR = 10.0  # between two dumps, and between two events for a process that keeps running out of memory
+
+
+class JobWatch:
+    def __init__(self, job: Job, command: Sequence[str], source: Source, first: Frame) -> None:
+        self._job, self._command, self._source, self._frame = job, command, source, first
+        self._store: Callable[[Message], None] = lambda _: None
+        self._finder, self._lock = EndingFinder(), threading.Lock()
+        self._listener: FailureListener | None = None
+        self._launched: dict[tuple[int, int | None], bool] = {}
+        self._ranks: dict[int, int] = {}
+        self._groups = cgroups.listing(job.pid)
+        self._ram_limit = cgroups.tightest_memory_limit(self._groups)
+        self._oom_kills = cgroups.oom_kills(self._groups)
+        self._slurm_job = os.environ.get("SLURM_JOB_ID")
+        self._asking_slurm: background.Task[None] | None = None
+        self._dumping: background.Task[None] | None = None
+        self._ran_out_at: dict[int, float] = {}
+        self.failed_first = False
+
+    def begin(self, store: Callable[[Message], None], tell: Callable[[str], None]) -> None:
+        """Lets the job start."""
+        self._store, job = store, self._job
+        rank = launchers.rank(os.environ)
+        store(Launch(self._frame.host, _now(), job.pid, mask_command(self._command), self._slurm_job, rank))
+        try:
+            self._listener = FailureListener(Target(job.pid, job.start_ticks), lambda: self._frame, self._heard)
+        except Failure as failure:
+            tell(str(failure))
+        job.start()
+
+    def note(self, message: Message) -> None:
+        """Of all that is stored, from any thread."""
+        with self._lock:
+            self._finder.add(message)
+
+    def marked(self, frame: Frame) -> Frame:
+        known = self._launched
+        self._launched = {
+            p.identity: known[p.identity] if p.identity in known else self._descends(p) for p in frame.processes
+        }
+        processes = tuple(replace(p, launched=True) if self._launched[p.identity] else p for p in frame.processes)
+        if len(self._ranks) < MOST_RANKS_KEPT:
+            self._ranks |= {p.pid: p.rank for p in processes if p.launched and p.rank is not None}
+        self._frame = replace(frame, processes=processes)
+        if limit := self._ram_limit:
+            self._frame = replace(self._frame, group_ram_used=limit.used(), group_ram_limit=limit.bytes)
+        self._count_oom_kills()
+        return self._frame
+
+    def _descends(self, process: Process) -> bool:
+        pid = process.pid
+        for _ in range(0 if process.origin == "outside" else MOST_ANCESTORS):
+            if pid == self._job.pid:
+                return True
+            if not (stat := procfs.stat(pid)):
+                break
+            pid = stat.parent
+        return False
+
+    def _event(self, kind: str, text: str, pid: int | None = None) -> Event:
+        return Event(self._frame.host, _now(), kind, text, pid=pid or self._job.pid)
+
+    def _count_oom_kills(self) -> None:
+        with self._lock:
+            before, self._oom_kills = self._oom_kills, cgroups.oom_kills(self._groups)
+            new = 0 if before is None or self._oom_kills is None else self._oom_kills - before
+        if new > 0:
+            killed = formats.counted(new, "process")
+            self._store(
+                self._event("oom-kill", f"The kernel killed {killed} of the job's control group for want of RAM")
+            )
+
+    def _heard(self, failure: Death | OutOfMemory) -> None:
+        if isinstance(failure, OutOfMemory):
+            self._ran_out(failure)
+            return
+        death = replace(failure, rank=self._ranks.get(failure.pid, failure.rank))
+        self._store(death)
+        if not deaths.follows_another(death) and (death.raised or death.signal):
+            text = f"{formats.sentence(groups.who([death]))} {deaths.what_happened(death)}"
+            self._store(replace(self._event("error", text, death.pid), location=deaths.location_of(death.raised)))
+        if death.rank is not None and not death.relayed:
+            self._dump()
+
+    def _ran_out(self, failure: OutOfMemory) -> None:
+        self._store(failure)
+        if failure.time - self._ran_out_at.get(failure.pid, 0) > QUIET_FOR:
+            self._ran_out_at[failure.pid] = failure.time
+            text = f"PID {failure.pid} asked for {formats.size(failure.requested)} more than cuda:{failure.ordinal} had"
+            self._store(self._event("oom", text, failure.pid))
+
+    def _dump(self) -> None:
+        """Where the ranks are that still live."""
+
+        def dump() -> None:
+            with suppress(Failure):
+                self._store(self._source.ask(DumpStacks(self._frame.host, workers=0)))
+
+        if self._dumping is None or (self._dumping.wait() and self._dumping.age > QUIET_FOR):
+            self._dumping = background.try_start(dump)
+
+    def signalled(self, number: int, stop: Callable[[], None]) -> None:
+        """A signal to the recorder is most often one to every process of the job, whose end is then near."""
+        self._dump()
+        self._store(self._event("signal", f"The recorder got {deaths.signal_name(number)}"))
+        self._ask_slurm()
+        timer = threading.Timer(AFTER_A_SIGNAL, stop)
+        timer.daemon = True
+        timer.start()
+
+    def _ask_slurm(self) -> None:
+        def ask(job: str, event: Event) -> None:
+            if found := stopping.why_stopped(job):
+                self._store(replace(event, kind=found[0], text=found[1]))
+
+        if self._slurm_job and (self._asking_slurm is None or self._asking_slurm.wait()):
+            self._asking_slurm = background.try_start(partial(ask, self._slurm_job, self._event("", "")))
+
+    def wait_for_the_end(self) -> None:
+        """Stores the exit first, since the recorder may be killed at any moment now."""
+        self._job.wait()
+        code = self._job.exit_code()
+        status, number = (None, -code) if code is not None and code < 0 else (code, None)
+        self._count_oom_kills()
+        self._store(Exit(self._frame.host, _now(), self._job.pid, status, number))
+        if self._listener:
+            self._listener.close()
+        stopped = number in (signal.SIGTERM, signal.SIGKILL) or status in (128 + signal.SIGTERM, 128 + signal.SIGKILL)
+        if stopped and not self._asking_slurm:
+            self._ask_slurm()
+        for task, seconds in ((self._asking_slurm, SLURM_WAIT), (self._dumping, DUMP_WAIT)):
+            if task:
+                task.wait(seconds)
+        with self._lock:
+            ending = self._finder.ending()
+        if ending:
+            self.failed_first = ending.is_first_hand
+            text, location = ending.summary.removesuffix("."), ending.location
+            if ending.largest:
+                text += f". Of the memory that was traced, most ({formats.size(ending.largest.bytes)}) was allocated"
+                location = ending.largest.call
+            self._store(replace(self._event("end", text), location=location))
+
+
+def _now() -> float:
+    return round(time.time(), 3)

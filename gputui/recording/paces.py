@@ -1,0 +1,122 @@
+"""How fast each of the user's jobs stepped over a recording, and what a step cost."""
+
+import math
+from collections import Counter, deque
+from collections.abc import Hashable
+
+from gputui.diagnose.slowdowns import ALWAYS_LASTING, TICKS_A_PART, Slowdown, SlowdownDetector, what_changed
+from gputui.model.frame import Frame, Process
+from gputui.model.metrics import STEP_TIME
+from gputui.recording.tally import Tally
+from gputui.system import averages
+
+BINS_PER_E = 1000  # so a quantile is right to 0.1%
+MOST_JOBS, MOST_SLOWDOWNS = 50, 50
+GONE_AFTER = 5  # ticks
+FRAMES_BEFORE = 12
+
+
+class Pace:
+    """Ranks wait for each other, so one of them stands for all."""
+
+    def __init__(self, frame: Frame, process: Process, interval: float) -> None:
+        self.host, self.process = frame.host, process
+        self.start = self.end = frame.time  # of the first and the last sample in which it stepped
+        self.steps = self.samples = 0
+        self.tally = Tally([STEP_TIME], [STEP_TIME])
+        self.slowdowns: list[Slowdown] = []
+        self.cards: set[tuple[str, int]] = set()
+        self._interval = interval
+        self._seen = frame.time
+        self._bins: Counter[int] = Counter()
+        self._detector = SlowdownDetector(interval)
+        kept = min(round(ALWAYS_LASTING / (TICKS_A_PART * interval)), 200) + 2 * FRAMES_BEFORE
+        self._frames: deque[Frame] = deque(maxlen=kept)
+        self._joules: float | None = 0.0
+        self._joules_at_the_end: float | None = None
+
+    def add(self, frame: Frame, team: list[Process], seconds: float, bucket: int) -> None:
+        self._add_energy(frame, team, seconds)
+        same = (each for each in team if frame.host == self.host and each.identity == self.process.identity)
+        process = next(same, None)
+        if process is None and frame.time - self._seen > GONE_AFTER * self._interval:
+            self.host, self.process, self._seen = frame.host, team[0], frame.time
+        if process is None or not process.step_time:
+            return
+        new_steps = (process.steps or 0) - (self.process.steps or 0)
+        self.process, self._seen = process, frame.time
+        if new_steps <= 0 and self.samples:
+            return
+        self.steps += max(new_steps, 0)
+        self.samples += 1
+        self.end, self._joules_at_the_end = frame.time, self._joules
+        self.tally.add(process, seconds, bucket)
+        self._bins[round(BINS_PER_E * math.log(process.step_time))] += 1
+        if not self._frames or not 0 <= frame.time - self._frames[-1].time < TICKS_A_PART * self._interval:
+            self._frames.append(frame)
+        found = self._detector.add(frame.time, process.step_time)
+        if found and len(self.slowdowns) < MOST_SLOWDOWNS:
+            before = [each for each in self._frames if each.time < found.start][-FRAMES_BEFORE:]
+            found.changes = what_changed(before, [each for each in self._frames if each.time > found.start], team)
+            self.slowdowns.append(found)
+
+    def _add_energy(self, frame: Frame, team: list[Process], seconds: float) -> None:
+        """It is unknown once another job has worked on one of the cards."""
+        cards = {use.gpu for process in team for use in process.gpus}
+        self.cards.update((frame.host, card) for card in cards)
+        if self._joules is None or not self.samples:
+            return
+        pids = {process.pid for process in team}
+        others = (use for each in frame.processes if each.pid not in pids and not each.launched for use in each.gpus)
+        watts = [gpu.power for gpu in frame.gpus if gpu.index in cards and gpu.power is not None]
+        if len(watts) < len(cards) or any(use.gpu in cards and use.computes and use.share != 0 for use in others):
+            self._joules = None
+        else:
+            self._joules += sum(watts) * seconds
+
+    def quantile(self, share: float) -> float | None:
+        """Of the samples' step times."""
+        found = averages.percentile(self._bins, share)
+        return None if found is None else float(f"{math.exp(found / BINS_PER_E):.3g}")
+
+    @property
+    def overall(self) -> float | None:
+        """The time for a step, with all pauses between steps."""
+        return (self.end - self.start) / self.steps if self.steps else None
+
+    @property
+    def joules_a_step(self) -> float | None:
+        return self._joules_at_the_end / self.steps if self._joules_at_the_end and self.steps else None
+
+
+class Paces:
+    def __init__(self) -> None:
+        self._paces: dict[Hashable, Pace] = {}
+
+    def add(self, frame: Frame, seconds: float, bucket: int, interval: float) -> None:
+        teams: dict[Hashable, list[Process]] = {}
+        for process in frame.processes:
+            if process.step_time and process.step_time > 0 and frame.owns(process):
+                teams.setdefault(_job_of(frame, process), []).append(process)
+        for job, team in teams.items():
+            if job not in self._paces:
+                self._make_room(frame.time - GONE_AFTER * interval)
+                self._paces[job] = Pace(frame, team[0], interval)
+            self._paces[job].add(frame, team, seconds, bucket)
+
+    def _make_room(self, ended_before: float) -> None:
+        ended = [job for job, pace in self._paces.items() if pace.end < ended_before]
+        if len(ended) >= MOST_JOBS:
+            del self._paces[min(ended, key=lambda job: self._paces[job].samples)]
+
+    def ranked(self) -> list[Pace]:
+        """The launched job's first, and then the longest."""
+        return sorted(self._paces.values(), key=lambda pace: (not pace.process.launched, pace.start - pace.end))
+
+
+def _job_of(frame: Frame, process: Process) -> Hashable:
+    if process.rank is None:
+        return frame.host, process.identity
+    if process.launched:
+        return "launched", process.job
+    return process.job or (frame.host, process.parent)

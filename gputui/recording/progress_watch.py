@@ -1,0 +1,79 @@
+"""Turns a lasting slowdown, and a loss that is no number, into events."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from functools import partial
+
+from gputui.diagnose import gathering
+from gputui.diagnose.slowdowns import Slowdown, SlowdownDetector, steppers
+from gputui.model.events import Event
+from gputui.model.frame import Frame, Process
+from gputui.model.requests import Target
+from gputui.model.series import ScalarUpdate
+from gputui.model.source import Source
+from gputui.model.wire.lines import Message
+from gputui.system import background, formats
+
+SAMPLED_FOR = 2.0
+RECENT_FRAMES = 4
+
+
+class PaceWatch:
+    """For one host."""
+
+    def __init__(self, source: Source, launched_only: bool, samples: bool, store: Callable[[Message], None]) -> None:
+        self._source, self._launched_only, self._samples, self._store = source, launched_only, samples, store
+        self._detectors: dict[Hashable, SlowdownDetector] = {}
+        self._frames: deque[Frame] = deque(maxlen=RECENT_FRAMES)
+
+    def add(self, frame: Frame) -> None:
+        self._frames.append(frame)
+        for job, process in steppers(frame, self._launched_only).items():
+            if job not in self._detectors:
+                alive = {(frame.host, pid) for each in frame.processes for pid in (each.pid, each.parent)}
+                self._detectors = {key: kept for key, kept in self._detectors.items() if key in alive}
+                self._detectors[job] = SlowdownDetector(self._source.interval)
+            if slowdown := self._detectors[job].add(frame.time, process.step_time or 0):
+                background.try_start(partial(self._explain, _slow_event(frame, process, slowdown), process))
+
+    def _explain(self, event: Event, process: Process) -> None:
+        from gputui.diagnose.engine import diagnose  # the rules take 2 MiB, which most recorders never need
+
+        if self._samples:
+            evidence = gathering.sample(self._source, [(event.host, Target.of(process))], SAMPLED_FOR)
+            evidence.frames = list(self._frames.copy())
+            for profile in evidence.profiles:
+                self._store(profile)
+            for finding in diagnose(evidence).about({process.pid}).findings[:1]:
+                cause = "" if finding.id in ("healthy", "unclear") else f". {finding.summary.removesuffix('.')}"
+                event = replace(event, text=event.text + cause, location=finding.location)
+        self._store(event)
+
+
+def _slow_event(frame: Frame, process: Process, slowdown: Slowdown) -> Event:
+    before, during = formats.seconds(slowdown.before), formats.seconds(slowdown.during)
+    text = f"PID {process.pid}'s steps slowed from {before} to {during}"
+    return Event(frame.host, frame.time, "slow", text, pid=process.pid, seconds=round(frame.time - slowdown.start, 1))
+
+
+class LossWatch:
+    """Tells once for each run, and not of what was logged before the recording began."""
+
+    def __init__(self, since: float) -> None:
+        self._since = since
+        self._told: set[str] = set()
+
+    def events(self, update: ScalarUpdate) -> list[Event]:
+        events = []
+        for new in update.series:
+            if "loss" not in new.tag.lower() or "scale" in new.tag.lower() or new.run in self._told:
+                continue
+            for step, time, value in zip(new.steps, new.times, new.values, strict=True):
+                if time >= self._since and not math.isfinite(float(value)):
+                    self._told.add(new.run)
+                    name = new.tag if new.run == "." else f"{new.tag} of {new.run}"
+                    events.append(Event(update.host, update.time, "nan", f"{name} is {value} at step {step:,}"))
+                    break
+        return events

@@ -1,0 +1,127 @@
+"""Two recordings side by side. The tables also serve the HTML page."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from gputui.model.findings import Finding
+from gputui.recording.comparison import Comparison, LineChange, Run
+from gputui.system import formats
+from gputui.views import source
+from gputui.views.pace import joules
+from gputui.views.spans import UNLIMITED, Line, Span, rule, wrap
+from gputui.views.stacks import call_line, source_lines
+from gputui.views.table import Column, Elastic, Table
+
+WIDEST = 120
+MOST_LINES = 12
+NO_LINES = "Lines are compared between two files from `gputui why --save`, of jobs that have the probe."
+
+
+class Figure(NamedTuple):
+    name: str
+    a: str
+    b: str
+    change: str = ""
+
+
+def verdict(comparison: Comparison) -> Span:
+    speedup = comparison.speedup
+    if speedup is None:
+        lacking = " and ".join(
+            side for side, run in zip("AB", (comparison.a, comparison.b), strict=True) if not run.step_time
+        )
+        return f"No step was counted in {lacking}, so speed cannot be compared. That takes `gputui run`.", "warn"
+    factor = f"{max(speedup, 1 / speedup):.2f}x {'faster' if speedup >= 1 else 'slower'}"
+    if comparison.within_noise is None:
+        return f"B reads {factor} than A, but there are too few samples to tell that from noise.", "warn"
+    if comparison.within_noise:
+        return f"The difference in step time is within the noise (B reads {factor}).", "text"
+    return f"B is {factor} than A.", "good" if speedup > 1 else "bad"
+
+
+def figures(comparison: Comparison) -> list[Figure]:
+    a, b = comparison.a, comparison.b
+
+    def figure(name: str, field: str, shown: Callable[[float | None], str], points: bool = False) -> Figure:
+        was, now = getattr(a, field), getattr(b, field)
+        change = ""
+        if was is not None and now is not None and (was or points):
+            change = f"{round(now - was):+} points" if points else f"{round(100 * (now / was - 1)):+}%"
+        return Figure(name, shown(was), shown(now), change)
+
+    def spread(run: Run) -> str:
+        return " to ".join(map(formats.seconds, run.spread)) if run.spread else formats.UNKNOWN
+
+    rows = [
+        figure("Step time", "step_time", formats.seconds),
+        Figure("  its middle half", spread(a), spread(b)),
+        figure("  with all pauses", "overall", formats.seconds),
+        figure("GPU utilization", "util", formats.percent, points=True),
+        figure("SM activity", "sm_active", formats.percent, points=True),
+        figure("Peak GPU memory", "memory_peak", formats.size),
+        figure("Energy a step", "joules_a_step", joules),
+        Figure("Recorded for", *(formats.duration(run.summary.end - run.summary.start) for run in (a, b))),
+    ]
+    if a.summary.ending or b.summary.ending:
+        rows.append(
+            Figure("Ending", *((run.summary.ending and run.summary.ending.cause) or "not seen" for run in (a, b)))
+        )
+    return rows
+
+
+FIGURE_COLUMNS: list[Column[Figure]] = [
+    Column("", lambda row: (row.name, "muted"), right=False),
+    Column("A", lambda row: (row.a, "")),
+    Column("B", lambda row: (row.b, "bold")),
+    Column("CHANGE", lambda row: (row.change, "")),
+]
+
+
+def _cost(seconds: float | None) -> Span:
+    return ("·", "faint") if seconds is None else (formats.seconds(seconds), "")
+
+
+def _change(line: LineChange) -> Span:
+    return ("+" if line.change > 0 else "-") + formats.seconds(abs(line.change)), "bad" if line.change > 0 else "good"
+
+
+def line_changes(comparison: Comparison, width: int) -> list[Line]:
+    changes = comparison.lines
+    if not changes:
+        return wrap(NO_LINES if changes is None else "No line changed by 2% of a step.", width, "muted")
+    columns: list[Column[LineChange] | Elastic[LineChange]] = [
+        Column("A", lambda line: _cost(line.a)),
+        Column("B", lambda line: _cost(line.b)),
+        Column("CHANGE", _change),
+        Column("ON", lambda line: ("GPU" if line.kind == "gpu" else "host", "muted"), right=False),
+        Elastic("LINE", lambda line, _: source.where(line.call), 30, UNLIMITED),
+    ]
+    table = Table(columns, changes[:MOST_LINES], width)
+    return [table.heading(), *table.lines()]
+
+
+def finding_changes(comparison: Comparison, width: int) -> list[Line]:
+    def described(word: str, tone: str, finding: Finding) -> list[Line]:
+        lines: list[Line] = [
+            [(f" {word:6}", f"{tone} bold"), (finding.id, "bold")],
+            *wrap(finding.summary, width, "", "   "),
+        ]
+        return [*lines, call_line(finding.location), *source_lines(finding.location)] if finding.location else lines
+
+    kinds = (("gone", "good", comparison.gone), ("new", "bad", comparison.new), ("still", "warn", comparison.kept))
+    lines = [line for word, tone, findings in kinds for finding in findings for line in described(word, tone, finding)]
+    return lines or [[(" Neither has a fault.", "muted")]]
+
+
+def comparison_lines(comparison: Comparison, width: int) -> list[Line]:
+    width = min(width, WIDEST)
+    text, tone = verdict(comparison)
+    table = Table(FIGURE_COLUMNS, figures(comparison), width)
+    return [
+        *wrap(f"A: {comparison.a.name}", width, "muted"),
+        *wrap(f"B: {comparison.b.name}", width, "muted"),
+        *wrap(text, width, f"{tone} bold"),
+        *([], table.heading(), *table.lines()),
+        *([], rule([("Findings", "accent bold")], width), *finding_changes(comparison, width)),
+        *([], rule([("Lines, in a step", "accent bold")], width), *line_changes(comparison, width)),
+    ]

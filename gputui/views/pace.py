@@ -1,0 +1,55 @@
+"""A job's step time over a recording, in words."""
+
+from gputui.diagnose.slowdowns import Slowdown
+from gputui.recording.paces import Pace
+from gputui.recording.summary import Summary
+from gputui.system import formats
+from gputui.views.spans import Line, wrap
+from gputui.views.stacks import call_line, source_lines
+
+MOST_PACES, MOST_SLOWDOWNS = 3, 5
+BEGAN_THEN = 90.0  # seconds: a little over the time between stack samples
+
+
+def shown_paces(summary: Summary) -> list[Pace]:
+    paces = [pace for pace in summary.paces.ranked() if pace.process.launched or not summary.launch]
+    return paces[:MOST_PACES]
+
+
+def joules(energy: float | None) -> str:
+    if energy is None:
+        return formats.UNKNOWN
+    return f"{energy / 1000:.3g} kJ" if energy >= 999.5 else f"{energy:.3g} J"
+
+
+def pace_lines(summary: Summary, pace: Pace, width: int) -> list[Line]:
+    low, middle, high = (formats.seconds(pace.quantile(share)) for share in (25, 50, 75))
+    facts = [f"PID {pace.process.pid}: {middle} a step (half the samples are within {low} to {high})"]
+    facts.append(formats.counted(pace.steps, "step"))
+    if pace.joules_a_step:
+        facts.append(f"{joules(pace.joules_a_step)} a step")
+    lines = wrap(" · ".join(facts), width, "bold")
+    longest = sorted(pace.slowdowns, key=lambda slowdown: slowdown.start - slowdown.end)[:MOST_SLOWDOWNS]
+    for slowdown in sorted(longest, key=lambda slowdown: slowdown.start):
+        lines += _slowdown_lines(summary, pace, slowdown, width)
+    if len(pace.slowdowns) > len(longest):
+        lines.append([(f" and {len(pace.slowdowns) - len(longest)} shorter slowdowns, in --json", "muted")])
+    return lines
+
+
+def _slowdown_lines(summary: Summary, pace: Pace, slowdown: Slowdown, width: int) -> list[Line]:
+    lasted = f"for {formats.duration(slowdown.end - slowdown.start)}" if slowdown.recovered else "and stayed so"
+    times = f"from {formats.seconds(slowdown.before)} to {formats.seconds(slowdown.during)}"
+    lines = wrap(f"At {formats.clock(slowdown.start)} it slowed {times}, {lasted}.", width, "warn bold")
+    began = [
+        finding
+        for finding in summary.findings
+        if finding.weight and finding.concerns({pace.process.pid})
+        if any(-BEGAN_THEN / 3 <= start - slowdown.start <= BEGAN_THEN for start, _ in finding.times)
+    ]
+    changes = [*slowdown.changes, *(f"it became {finding.id}" for finding in began[:1])]
+    then = f"Then {'; '.join(changes)}." if changes else "Nothing else that was recorded changed then."
+    lines += wrap(then, width, "", "   ")
+    if began and began[0].location:
+        lines += [call_line(began[0].location), *source_lines(began[0].location)]
+    return lines

@@ -1,0 +1,171 @@
+"""`--notify`, with real jobs, a command, and a server on loopback."""
+
+import json
+import shlex
+import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import psutil
+import pytest
+
+from gputui.model.events import Event
+from gputui.recording.notifier import Notifier
+from tests.made_up.frames import NOW
+from tests.probe.jobs import MODEL
+from tests.standin import GIB
+from tests.support import GPUTUI, answer
+from tests.terminal import eventually
+
+FAST = ("--interval", "0.1", "--stall-after", "1")
+
+
+class Receiver(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.server.messages.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        if "slow" in self.path:
+            self.server.released.wait()
+        self.send_response(500 if "broken" in self.path else 200)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Receiver) as server:
+        server.messages, server.released = [], threading.Event()
+        server.url = f"http://127.0.0.1:{server.server_port}/hook/Zq7w"
+        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}).start()
+        yield server
+        server.released.set()
+        server.shutdown()
+
+
+def told(server, kind):
+    return eventually(lambda: [each for each in server.messages if each["kind"] == kind], lambda: server.messages, 120)
+
+
+@pytest.fixture
+def watched(spawn, server, machine, tmp_path):
+    def start(script, *flags):
+        (tmp_path / "train.py").write_text(f"import os, time\nprint(os.getpid(), flush=True)\n{script}")
+        process = spawn(
+            *GPUTUI, "run", "--log", "a.jsonl", "--notify", server.url, *FAST, *flags, "--", sys.executable, "train.py"
+        )
+        process.job = int(process.stdout.readline())
+        machine.run_on(0, {process.job: GIB})
+        eventually(lambda: '"launched":true' in (text := (tmp_path / "a.jsonl").read_text()) and '"share"' in text)
+        return process
+
+    return start
+
+
+def test_a_stall_is_told_once_with_its_line_then_its_end_and_the_jobs(watched, server, machine, tmp_path):
+    process = watched("input()\nraise ValueError('done with --token ' + 'Zq7w')")
+    machine.run_on(0, {process.job: GIB}, 0, 0)
+    (stall,) = told(server, "stall")
+    assert stall.keys() == {"version", "kind", "time", "host", "job", "text"}
+    assert "train.py:3" in stall["text"] and stall["text"].endswith("input()")
+    assert "train.py:3" in process.stderr.readline()
+    eventually(lambda: (tmp_path / "a.jsonl").read_text().count('"kind":"stall"') > 1)
+    machine.run_on(0, {process.job: GIB})
+    told(server, "resume")
+    commands = [
+        each.info["cmdline"] for each in psutil.process_iter(["cmdline", "cwd"]) if each.info["cwd"] == str(tmp_path)
+    ]
+    assert len(commands) > 1 and "Zq7w" not in str(commands)
+    process.stdin.close()
+    (end,) = told(server, "end")
+    assert "EOFError" in end["text"] and "train.py:3" in end["text"]
+    assert [message["kind"] for message in server.messages] == ["stall", "resume", "end"]
+    assert "/hook/" not in (tmp_path / "a.jsonl").read_text() + process.stderr.read()
+
+
+def test_only_the_jobs_own_sick_card_is_told(watched, server, machine):
+    watched("time.sleep(600)")
+    machine.set(1, Events=48)
+    time.sleep(0.5)
+    machine.set(0, Events=79)
+    assert ["GPU 0 reported Xid 79" in message["text"] for message in told(server, "gpu")] == [True]
+
+
+def test_memory_that_will_run_out(watched, server, machine, tmp_path):
+    process = watched(MODEL + "while True: step(); time.sleep(0.01)")
+    sizes = (GIB + count * 2**26 for count in range(1200))
+
+    def grown():
+        size = next(sizes, 76 * GIB)
+        machine.run_on(0, {process.job: size})
+        time.sleep(0.1)
+        return [each for each in server.messages if each["kind"] == "memory"]
+
+    (message,) = eventually(grown, patience=120)
+    assert "will run out in about" in message["text"]
+
+
+def test_a_nan_loss_is_found_in_the_folder_that_the_job_writes(watched, server):
+    script = """
+from torch.utils.tensorboard import SummaryWriter
+writer = SummaryWriter("runs/a")
+for step in range(10**6):
+    writer.add_scalar("train/loss", 1.0 if step < 5 else float("nan"), step); writer.flush(); time.sleep(0.1)
+"""
+    watched(script)
+    assert "train/loss is nan at step 5" in told(server, "nan")[0]["text"]
+
+
+def test_a_lasting_slowdown_is_told_and_reported(watched, server, machine, gputui, tmp_path):
+    script = MODEL + "while True:\n    optimizer.step(); time.sleep(0.4 if os.path.exists('slow') else 0.05)"
+    process = watched(script)
+    eventually(lambda: (tmp_path / "a.jsonl").read_text().count('"step_time"') > 50, patience=120)
+    (tmp_path / "slow").touch()
+    machine.run_on(0, {process.job: GIB}, 20, 10)
+    assert "steps slowed from" in told(server, "slow")[0]["text"]
+    (pace,) = answer(gputui("report", "a.jsonl", "--json"))["steps"]
+    assert pace["launched"] and pace["slowdowns"][0]["during"] > 1.2 * pace["slowdowns"][0]["before"]
+
+
+def test_a_command_from_the_settings_reads_one_line_with_no_recording(gputui, config_folder, tmp_path):
+    command = shlex.join(["tee", "-a", "a file; echo"])
+    (config_folder / "config.toml").write_text(f"notify = {json.dumps(command)}")
+    assert gputui("run", "--", "sh", "-c", "exit 4").returncode == 4
+    assert gputui("run", "--notify", "off", "--", "true").returncode == 0
+    (line,) = Path(tmp_path, "a file; echo").read_text().splitlines()
+    assert json.loads(line)["kind"] == "end" and "status 4" in line
+
+
+@pytest.mark.parametrize(("path", "words"), [("/broken", "HTTP status 500"), ("/slow", "not delivered within")])
+def test_a_bad_receiver_touches_neither_the_job_nor_the_recording(gputui, server, path, words):
+    result = gputui("run", "--log", "a.gz", "--notify", server.url + path, "--", "echo", "trained")
+    assert (result.returncode, result.stdout) == (0, "trained\n")
+    assert words in result.stderr and "Zq7w" not in result.stderr
+    assert answer(gputui("report", "a.gz", "--json"))["ending"]["cause"] == "finished"
+
+
+@pytest.mark.parametrize("receiver", ["ftp://Zq7w", "tee 'Zq7w"])
+def test_a_receiver_that_cannot_be_one_is_refused_without_being_repeated(gputui, receiver):
+    result = gputui("run", "--notify", receiver, "--", "echo", "trained")
+    assert (result.returncode, result.stdout) == (2, "") and "Zq7w" not in result.stderr
+
+
+def test_the_same_trouble_is_told_again_only_after_a_quiet_hour(server):
+    notifier = Notifier(server.url, None, print)
+    for seconds in (0, 60, 3000, 9000):
+        notifier.add(Event("node17", NOW + seconds, "throttle", "GPU 0 is throttled", gpu=0))
+    notifier.close()
+    assert [message["time"] - NOW for message in server.messages] == [0, 9000]
+
+
+def test_a_stall_rings_the_live_screens_bell(screen, machine, job):
+    pid = job().pid
+    machine.run_on(0, {pid: GIB})
+    live = screen("--stall-after", "1")
+    live.shows("train.py")
+    time.sleep(1)
+    machine.run_on(0, {pid: GIB}, 0, 0)
+    live.shows("does not move from", "train.py:4")
+    eventually(lambda: b"\a" in live.output)
