@@ -2,10 +2,12 @@
 
 from collections import deque
 from dataclasses import replace
+from typing import NamedTuple
 
 from gputui.diagnose.engine import diagnose
 from gputui.diagnose.evidence import Evidence
 from gputui.diagnose.flags import EVERY, FRAMES
+from gputui.diagnose.outline import Outline
 from gputui.model.events import Event
 from gputui.model.findings import Diagnosis, Finding
 from gputui.model.frame import Frame
@@ -17,6 +19,7 @@ RECENT = 30  # frames of each host
 JOIN_WITHIN = 150.0  # two stack samples apart
 MOST_FINDINGS, MOST_TIMES = 200, 50
 FEW_FRAMES = 3
+JUDGED_AGAIN_AFTER = 600.0
 BRIEF_SECONDS, BRIEF_SHARE = 10.0, 0.25  # it is brief if it held for less than both
 HANGS = ("stalled", "rank-mismatch")
 
@@ -25,6 +28,12 @@ def _as_profile(dump: Dump, time: float) -> Profile:
     """A stall's dump stands for the several that the recorder found alike."""
     main = ThreadSamples(dump.pid, "MainThread", True, stacks=(Stack(tuple(range(len(dump.main))), 1),))
     return Profile(dump.host, time, dump.pid, 1.0, dump.main, (main,), rank=dump.rank)
+
+
+class Stretch(NamedTuple):
+    time: float
+    outline: Outline
+    findings: list[Finding]
 
 
 class RecordingDiagnosis:
@@ -39,6 +48,7 @@ class RecordingDiagnosis:
         self._lasted = 0.0
         self._found: dict[object, Finding] = {}
         self._judged: set[str] = set()
+        self._stretches: dict[str, Stretch] = {}
         self._start: float | None = None
 
     def add(self, message: object) -> None:
@@ -83,10 +93,14 @@ class RecordingDiagnosis:
         self._lasted = 0
 
     def _judge_frames(self, frames: list[Frame]) -> None:
-        self._note(
-            [f for f in diagnose(Evidence(frames)).findings if f.id != "unclear"], frames[0].time, frames[-1].time
-        )
-        self._judged.add(frames[0].host)
+        """A stretch that is like the last one judged has the same findings, which saves a third of a report's time."""
+        host, outline = frames[0].host, Outline.of(frames)
+        last = self._stretches.get(host)
+        if last is None or frames[0].time - last.time > JUDGED_AGAIN_AFTER or not outline.is_like(last.outline):
+            found = [finding for finding in diagnose(Evidence(frames)).findings if finding.id != "unclear"]
+            last = self._stretches[host] = Stretch(frames[0].time, outline, found)
+        self._note(last.findings, frames[0].time, frames[-1].time)
+        self._judged.add(host)
 
     def _note(self, findings: list[Finding], start: float, end: float) -> None:
         for finding in findings:

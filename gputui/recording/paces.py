@@ -50,7 +50,7 @@ class Pace:
         self.steps += max(new_steps, 0)
         self.samples += 1
         self.end, self._joules_at_the_end = frame.time, self._joules
-        self.tally.add(process, seconds, bucket)
+        self.tally.add([process], [seconds], [bucket])
         self._bins[round(BINS_PER_E * math.log(process.step_time))] += 1
         if not self._frames or not 0 <= frame.time - self._frames[-1].time < TICKS_A_PART * self._interval:
             self._frames.append(frame)

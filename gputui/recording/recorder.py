@@ -28,7 +28,7 @@ HUNG_AFTER = 10.0
 def default_name(host: str, job: str | None = None) -> str:
     job = job or os.environ.get("SLURM_JOB_ID")
     suffix = f"-job{job}" if job else ""
-    if os.environ.get("SLURM_LOCALID", "0") != "0":  # srun starts several tasks on a node in the same second
+    if os.environ.get("SLURM_PROCID", "0") != "0":  # srun starts several tasks on a node in the same second
         suffix += f"-task{os.environ.get('SLURM_PROCID')}"
     return re.sub(r"[^\w.-]", "_", f"gputui-{host}-{files.stamp()}{suffix}.jsonl.gz")
 

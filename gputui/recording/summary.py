@@ -1,9 +1,12 @@
 """What a recording adds up to, in memory that does not grow with it."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
+from operator import attrgetter
+from typing import NamedTuple
 
 from gputui.diagnose.endings import EndingFinder
 from gputui.diagnose.recorded import RecordingDiagnosis
@@ -27,12 +30,15 @@ MOST_PROCESSES = 1000
 MOST_SERIES = 200
 MOST_EVENTS = 500  # of each kind
 MOST_WITH_STACKS = 50
+LARGEST_BATCH = 64
 
 CARD_MEANS = shown_in(Output.REPORT, GPU_METRICS)
 PROCESS_MEANS = shown_in(Output.REPORT, PROCESS_METRICS)
 USE_MEANS = shown_in(Output.REPORT, USE_METRICS)
 _OF_CARDS = list(dict.fromkeys((*CARD_MEANS, *charted(GPU_METRICS), metrics.POWER)))
 _OF_HOSTS = (metrics.RAM_USED, metrics.GROUP_RAM_USED)
+_CARD, _PROCESS = attrgetter("index", "error", "stale_since"), attrgetter("pid", "start_ticks", "origin")
+_USES, _GPU, _MEMORY = attrgetter("gpus"), attrgetter("gpu"), attrgetter("memory")
 
 
 @dataclass
@@ -40,7 +46,7 @@ class CardSummary:
     host: str
     gpu: Gpu
     launched: bool = False  # a process of the recorded command used it
-    seconds_at: Counter[int] = field(default_factory=Counter)  # by utilization
+    seconds_at: dict[int, float] = field(default_factory=lambda: defaultdict(float))  # by utilization
     tally: Tally = field(default_factory=lambda: Tally(_OF_CARDS, charted(GPU_METRICS)))
 
     def mean(self, name: str) -> float | None:
@@ -55,7 +61,7 @@ class CardSummary:
 
     @property
     def idle_hours(self) -> float | None:
-        return self.seconds_at[0] / 3600 if self.seconds_at else None
+        return self.seconds_at.get(0, 0) / 3600 if self.seconds_at else None
 
     @property
     def watt_hours(self) -> float | None:
@@ -84,6 +90,15 @@ class HostSummary:
     tally: Tally = field(default_factory=lambda: Tally(_OF_HOSTS, _OF_HOSTS))
 
 
+class Batch(NamedTuple):
+    """Frames of one host that have the same cards and processes."""
+
+    layout: object
+    frames: list[Frame]
+    seconds: list[float]
+    buckets: list[int]
+
+
 class Summary:
     def __init__(self, interval: float) -> None:
         self.interval = interval
@@ -103,6 +118,7 @@ class Summary:
         self.processes_left_out = 0
         self.bucket_seconds = interval
         self._origin = 0.0
+        self._batches: dict[str, Batch] = {}
 
     def add_scalars(self, update: ScalarUpdate) -> None:
         for new in update.series:
@@ -132,59 +148,85 @@ class Summary:
             self._origin = frame.time
         self.start, self.end, self.samples = min(self.start, frame.time), max(self.end, frame.time), self.samples + 1
         while self.end - self.start >= BUCKETS * self.bucket_seconds:
+            self.settle()
             self.bucket_seconds *= 2
             for owner in (*self.hosts.values(), *self.cards.values(), *self.paces.ranked()):
                 owner.tally.halve()  # type: ignore[attr-defined]
         bucket = self._bucket(frame.time)
         host = self.hosts[frame.host] = host or HostSummary(frame)
         host.frame = frame
-        host.tally.add(frame, seconds, bucket)
-        self._add_cards(frame, seconds, bucket)
-        for process in frame.processes:
-            if process.on_a_gpu or (process.launched and process.origin == "python"):
-                self._add_process(frame, process, seconds)
         self.paces.add(frame, seconds, bucket, self.interval)
-        if len(self.processes) > 2 * MOST_PROCESSES:
-            longest = sorted(
-                self.processes.items(), key=lambda item: (item[1].end < frame.time, item[1].start - item[1].end)
-            )
-            self.processes_left_out += len(longest) - MOST_PROCESSES
-            self.processes = dict(longest[:MOST_PROCESSES])
+        layout = (list(map(_CARD, frame.gpus)), list(map(_PROCESS, frame.processes)))
+        batch = self._batches.get(frame.host)
+        if batch and (batch.layout != layout or elapsed < 0 or len(batch.frames) >= LARGEST_BATCH):
+            self._add_batch(batch)
+            batch = None
+        batch = self._batches[frame.host] = batch or Batch(layout, [], [], [])
+        batch.frames.append(frame)
+        batch.seconds.append(seconds)
+        batch.buckets.append(bucket)
+
+    def settle(self) -> None:
+        """Takes in the last frames. It comes before any figure is read."""
+        while self._batches:
+            self._add_batch(self._batches.pop(next(iter(self._batches))))
 
     def _bucket(self, time: float) -> int:
         return math.floor((time - self._origin + self.interval / 2) / self.bucket_seconds)
 
-    def _add_cards(self, frame: Frame, seconds: float, bucket: int) -> None:
-        for gpu in frame.gpus:
-            card = self.cards.get((frame.host, gpu.index))
-            if card is None:
-                card = self.cards[frame.host, gpu.index] = CardSummary(frame.host, gpu)
-            if gpu.error or gpu.stale_since:
-                continue
-            card.gpu = gpu
-            if gpu.util is not None:
-                card.seconds_at[gpu.util] += seconds  # type: ignore[assignment]
-            card.tally.add(gpu, seconds, bucket)
+    def _add_batch(self, batch: Batch) -> None:
+        last = batch.frames[-1]
+        self.hosts[last.host].tally.add(batch.frames, batch.seconds, batch.buckets)
+        for gpus in zip(*(frame.gpus for frame in batch.frames), strict=True):
+            self._add_card(last.host, gpus, batch)
+        for samples in zip(*(frame.processes for frame in batch.frames), strict=True):
+            if samples[-1].on_a_gpu or (samples[-1].launched and samples[-1].origin == "python"):
+                self._add_process(last.host, samples, batch)
+        if len(self.processes) > 2 * MOST_PROCESSES:
+            longest = sorted(
+                self.processes.items(), key=lambda item: (item[1].end < last.time, item[1].start - item[1].end)
+            )
+            self.processes_left_out += len(longest) - MOST_PROCESSES
+            self.processes = dict(longest[:MOST_PROCESSES])
 
-    def _add_process(self, frame: Frame, process: Process, seconds: float) -> None:
-        key = (frame.host, process.pid, process.start_ticks)
+    def _add_card(self, host: str, samples: Sequence[Gpu], batch: Batch) -> None:
+        gpu = samples[-1]
+        card = self.cards.get((host, gpu.index))
+        if card is None:
+            card = self.cards[host, gpu.index] = CardSummary(host, gpu)
+        if gpu.error or gpu.stale_since:
+            return
+        card.gpu = gpu
+        card.tally.add(samples, batch.seconds, batch.buckets)
+        for sample, seconds in zip(samples, batch.seconds, strict=True):
+            if sample.util is not None:
+                card.seconds_at[sample.util] += seconds
+
+    def _add_process(self, host: str, samples: Sequence[Process], batch: Batch) -> None:
+        process = next((sample for sample in reversed(samples) if sample.uid is not None), samples[-1])
+        key = (host, process.pid, process.start_ticks)
         found = self.processes.get(key)
         if found is None:
-            found = self.processes[key] = ProcessSummary(frame.host, process, frame.time)
-        found.end = frame.time
+            found = self.processes[key] = ProcessSummary(host, process, batch.frames[0].time)
+        found.end = batch.frames[-1].time
         if process.uid is not None:
             found.process = process
-        found.tally.add(process, seconds, 0)
-        memory = None
-        for use in process.gpus:
-            found.gpus.add(use.gpu)
-            found.uses.add(use, seconds, 0)
-            if use.memory is not None:
-                memory = (memory or 0) + use.memory
-            if process.launched and (frame.host, use.gpu) in self.cards:
-                self.cards[frame.host, use.gpu].launched = True
-        if memory is not None and (found.memory_peak is None or memory > found.memory_peak):
-            found.memory_peak = memory
+        found.tally.add(samples, batch.seconds)
+        uses = list(map(_USES, samples))
+        if set(map(len, uses)) == {1}:  # as it nearly always is, and then it is quicker
+            each_use, seconds = list(chain.from_iterable(uses)), batch.seconds
+            held = list(map(_MEMORY, each_use))
+        else:
+            each_use = [use for sample in uses for use in sample]
+            seconds = [time for sample, time in zip(uses, batch.seconds, strict=True) for _ in sample]
+            known = ([use.memory for use in sample if use.memory is not None] for sample in uses)
+            held = [sum(sizes) for sizes in known if sizes]
+        found.uses.add(each_use, seconds)
+        found.gpus.update(map(_GPU, each_use))
+        found.memory_peak = max({found.memory_peak, *held} - {None}, default=None)  # type: ignore[type-var]
+        for index in found.gpus if process.launched else ():
+            if (host, index) in self.cards:
+                self.cards[host, index].launched = True
 
     def is_the_jobs(self, finding: Finding) -> bool:
         members = {(each.host, each.pid) for each in (*finding.members, *finding.held_up)}
@@ -225,6 +267,7 @@ def summarize(messages: Iterable[Message], interval: float) -> Summary:
             summary.launch = message
         elif isinstance(message, Lines) and (summary.lines is None or (message.rank or 0) < (summary.lines.rank or 0)):
             summary.lines = message
+    summary.settle()
     summary.ending = finder.ending()
     summary.findings = sorted(diagnosis.findings(), key=lambda finding: not summary.is_the_jobs(finding))
     return summary

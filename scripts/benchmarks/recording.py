@@ -34,6 +34,7 @@ for second in range(7 * 86400):
     if second in (86400, 7 * 86400 - 1):
         print(int(open("/proc/self/statm").read().split()[1]) / 256)
 """
+MERELY_PARSE = "import gzip, json, sys\nfor line in gzip.open(sys.argv[1]): json.loads(line)"
 
 
 def jittered(frame: Frame, second: int) -> Frame:
@@ -47,6 +48,7 @@ def jittered(frame: Frame, second: int) -> Frame:
             power=chance(6000, 7000) / 10,
             temperature=chance(60, 64),
             sm_clock=1980 - 15 * chance(0, 9),
+            stale_since=None,  # the last frame before the recorder was killed may be a late one
         )
         for gpu in frame.gpus
     )
@@ -97,5 +99,7 @@ def run(seconds: float) -> None:
                 with open(day, "rb") as part:
                     shutil.copyfileobj(part, joined)
         one, ten = (measured([*GPUTUI, "report", "--json", path]) for path in (day, days))
+        parsed = measured([sys.executable, "-c", MERELY_PARSE, day])
+        show("Report on a day", one.seconds, "s", "3x", ("gzip and json", parsed.seconds))
         show("Report on ten days", ten.seconds, "s", "10x", ("one day", one.seconds))
         show("Its memory", ten.memory, "MiB", "1x", ("one day", one.memory))

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from gputui.model.frame import Frame
 from gputui.recording.reader import Reader
-from gputui.recording.summary import Summary
+from gputui.recording.summary import summarize
 from gputui.recording.writer import Writer
 from gputui.system.errors import Failure
 from gputui.views import report
@@ -81,9 +81,7 @@ def test_any_damage_is_read_past_or_refused(originals, plain, edits):
         data = data[:at] + junk + data[at + length :]
     path.write_bytes(data)
     with suppress(Failure):
-        summary = Summary(1.0)
-        for frame in read(path)[0]:
-            summary.add(frame)
+        summary = summarize(read(path)[0], 1.0)
         assert not summary.samples or report.report_lines(summary, 100)
 
 

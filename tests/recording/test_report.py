@@ -84,6 +84,7 @@ def test_a_summary_does_not_grow_with_the_recording():
     for second in range(0, 10**6, 100):
         summary.add(frame([busy_gpu(0)], [process(second, 0)], time=NOW + second))
         summary.add_event(Event("a", NOW + second, "start"))
+    summary.settle()
     series = summary.series([card.tally for card in summary.cards.values()], "util")
     assert BUCKETS / 2 <= len(series) <= BUCKETS + 1 and not any(map(math.isnan, series))
     assert len(summary.processes) <= 2000 and len(summary.events) == 500

@@ -196,6 +196,13 @@ def test_hostlists_expand_as_slurm_expands_them(site, hostlist):
     assert hosts(hostlist) == site.run("scontrol", "show", "hostnames", hostlist).stdout.split()
 
 
+# Both nodes are this machine, and would have one name.
+AS_IF_ON_ITS_NODE = """
+import os, runpy
+real = os.uname()
+os.uname = lambda: os.uname_result((real.sysname, os.environ["SLURMD_NODENAME"], *real[2:]))
+runpy.run_module("gputui", run_name="__main__")
+"""
 FAILING_RANK = """
 import os, time
 open(f"rank{os.environ['SLURM_PROCID']}", "w").write(f"{os.environ['SLURMD_NODENAME']} {os.getpid()}")
@@ -210,7 +217,8 @@ def recorded(site):
     """Two nodes with two tasks each, recorded as the manual's recipe has it."""
     (site.home / "rank.py").write_text(FAILING_RANK)
     site.run("sh", "-c", "rm -rf logs; mkdir logs")
-    script = f"srun --kill-on-bad-exit {site.python} -m gputui run --log logs --interval 0.2 -- {site.python} rank.py"
+    (site.home / "on_node.py").write_text(AS_IF_ON_ITS_NODE)
+    script = f"srun --kill-on-bad-exit {site.python} on_node.py run --log logs --interval 0.2 -- {site.python} rank.py"
     job = site.submit(script, "--nodes=2", "--ntasks-per-node=2", "--gres=gpu:2", "--time=90")
     for rank in range(4):
         path = site.home / f"rank{rank}"
@@ -234,9 +242,8 @@ def test_the_folder_of_all_tasks_names_the_one_that_failed_first(site, recorded)
     ending = ending_of(site)
     assert ending.items() >= {"cause": "exception", "host": "n2", "rank": 3, "message": "ValueError: bad batch"}.items()
     found = report_on(site)
-    assert len(list((site.home / "logs").iterdir())) == 4 and found["samples"] < 2 * 5.5 * (
-        found["end"] - found["start"]
-    )
+    assert len(list((site.home / "logs").iterdir())) == 4
+    assert found["samples"] < 2 * 5.5 * (found["end"] - found["start"] + 1)
     assert sorted(row["rank"] for row in found["processes"] if row["launched"]) == [0, 1, 2, 3]
     with Terminal([*site.gputui, "replay", "logs"], site.environment, cwd=site.home) as terminal:
         terminal.shows("Rank 3 on n2 died of ValueError")

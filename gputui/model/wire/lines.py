@@ -80,8 +80,9 @@ class Encoder:
 
 class Decoder:
     def __init__(self) -> None:
-        self._previous: dict[str, values.Fields] = {}  # each host's last frame
+        self._previous: dict[str, values.Fields] = {}  # each host's last frame that could change a steady field
         self._before_header: dict[str, values.Fields] = {}
+        self._frames: dict[str, Frame] = {}  # the same as `_previous`, but built
 
     def decode(self, line: bytes) -> Message | None:
         """None for a type of message that this release does not know."""
@@ -95,6 +96,11 @@ class Decoder:
     def _decode(self, line: bytes) -> Message | None:
         if len(line) > LONGEST_LINE:
             raise BadLine(f"a line is longer than {LONGEST_LINE >> 20} MiB")
+        if self._frames and line.startswith(b'{"type":"frame"') and not values.may_hold_large_numbers(line):
+            from gputui.model.wire import usual_frames  # it imports msgspec
+
+            if frame := usual_frames.decode(line, self._frames):
+                return frame
         try:
             raw, has_large_numbers = values.parse(line)
         except (ValueError, RecursionError):
@@ -106,7 +112,7 @@ class Decoder:
             return None
         if cls is Header:
             _refuse_newer(raw.get("version"))
-            self._before_header, self._previous = self._previous, {}
+            self._before_header, self._previous, self._frames = self._previous, {}, {}
         previous = self._previous.get(str(raw.get("host"))) if cls is Frame else None
         try:
             if has_large_numbers:
@@ -116,7 +122,7 @@ class Decoder:
         except (ValueError, TypeError, RecursionError) as error:
             raise BadLine(f"a {raw['type']} line is damaged: {error}") from None
         if isinstance(message, Frame):
-            self._previous[message.host] = fields
+            self._previous[message.host], self._frames[message.host] = fields, message
         return message
 
 

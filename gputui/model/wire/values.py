@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import typing
 from collections.abc import Callable
 from functools import cache, lru_cache
@@ -22,6 +23,7 @@ MASKS: dict[type, dict[str, Callable[[str], str]]] = {
     Local: {"value": mask_text},
 }
 _ALL_DIGITS_TO_ZERO = bytes.maketrans(b"123456789E", b"000000000e")
+_EXPONENT = re.compile(rb"0e[+-]?0+\s*[,\]}]")  # and not a part of a UUID
 
 Fields = dict[str, Any]
 
@@ -89,8 +91,12 @@ def parse(line: bytes) -> tuple[Any, bool]:
         raw = msgspec.json.decode(line)
     except ValueError:  # it refuses the lone surrogates that stand for bytes which are not UTF-8, and a BOM
         return json.loads(line), True
+    return raw, may_hold_large_numbers(line)
+
+
+def may_hold_large_numbers(line: bytes) -> bool:
     digits = line.translate(_ALL_DIGITS_TO_ZERO)
-    return raw, b"0" * 20 in digits or b"0e" in digits
+    return b"0" * 20 in digits or (b"0e" in digits and bool(_EXPONENT.search(digits)))
 
 
 def check_numbers(raw: Any, hint: Any) -> None:

@@ -35,6 +35,16 @@ def test_any_stream_of_hosts_comes_back_whole(messages):
     assert [decoder.decode(encoder.encode(message)) for message in messages] == messages
 
 
+@given(st.lists(st.tuples(st.integers(0, 99), st.sampled_from([(), ("hw_thermal",)])), max_size=8))
+def test_frames_that_change_little_come_back_whole_and_frozen(changes):
+    encoder, decoder = Encoder(), Decoder()
+    for second, reasons in changes:
+        frame = frames.training(second)
+        frame = replace(frame, gpus=(replace(frame.gpus[0], clock_reasons=reasons), *frame.gpus[1:]))
+        decoded = decoder.decode(encoder.encode(frame))
+        assert (decoded, hash(decoded)) == (frame, hash(frame))
+
+
 def test_steady_fields_are_sent_once():
     encoder = Encoder()
     assert [b"train.py" in encoder.encode(frames.training(second)) for second in (0, 1)] == [True, False]
