@@ -55,7 +55,7 @@ def _members(frame: Any) -> object:
 
 
 def decode(line: bytes, previous: dict[str, Frame]) -> Frame | None:
-    """None if the line is not of that kind. `previous` has a frame of each host with the steady fields as they are now."""
+    """None if the line is not of that kind. `previous` has each host's steady fields, in a frame."""
     try:
         raw: Any = _DECODER.decode(line)
     except (ValueError, RecursionError):
