@@ -20,6 +20,7 @@ JUST_BEFORE = 120.0  # a launcher gives its other ranks half a minute, and a ran
 KILL_IS_NOTICED = 45.0  # between the kernel's kill and a launcher's word on it
 TOLD_EVENTS = CARD_FAULTS | {"stall", "oom-kill", "time-limit", "cancel", "signal", "nan", "memory"}
 NEARLY_FULL = 0.9
+LARGE_SHARE = 0.05  # of the tensors; a line that holds less is not named as the one that filled the card
 SHELLS_SIGNAL = 128
 
 
@@ -238,7 +239,8 @@ def _with_gpu_memory(ending: Ending, node: Node) -> Ending:
     if event.memory is None:  # it ran out too often for a snapshot of each
         event = replace(event, memory=next((each.memory for each, _ in reversed(recent) if each.memory), None))
     holders = _holders([frame] if frame else [], event.pid, event.ordinal)
-    lines = [own.memory for device in (event.memory.devices if event.memory else ()) for own in device.lines]
+    devices = [each for each in (event.memory.devices if event.memory else ()) if each.ordinal == event.ordinal]
+    lines = [own.memory for each in devices for own in each.lines if own.memory.bytes >= LARGE_SHARE * each.allocated]
     largest = max(lines, key=lambda line: line.bytes, default=None)
     return replace(ending, out_of_memory=event, holders=holders, largest=largest)
 

@@ -54,7 +54,7 @@ def chart(
     last = max(len(axis.labels) - 1, 1)
     parts = []
     for level in (0, 0.5, 1):
-        y, text = 6 + down * (1 - level), escape(label(low + (high - low) * level))
+        y, text = 6 + down * (1 - level), escape(label(value) if (value := low + (high - low) * level) else "0")
         parts.append(f'<path class="faint" style="stroke-width:.5" d="M{LEFT} {y}h{across}"/>')
         parts.append(f'<text x="{LEFT - 6}" y="{y + 4}" text-anchor="end">{text}</text>')
     # The plot has a unit for each value across, so that zooming is a change of its view box.

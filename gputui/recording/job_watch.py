@@ -170,7 +170,7 @@ class JobWatch:
             self.failed_first = ending.is_first_hand
             text, location = ending.summary.removesuffix("."), ending.location
             if ending.largest:
-                text += f". Of the memory that was traced, most ({formats.size(ending.largest.bytes)}) was allocated"
+                text += f". {formats.size(ending.largest.bytes)} was allocated at {ending.largest.call.where}"
                 location = ending.largest.call
             self._store(replace(self._event("end", text), location=location))
 

@@ -40,6 +40,9 @@ class Trend:
         for at, (gap, points) in enumerate(zip(SCALES, self._series, strict=True)):
             if not points or not 0 <= time - points[-1][0] < gap:
                 points.append((time, size))
+                if at == 0 and len(points) > 1 and size <= points[-2][1]:
+                    self._growths[at] = None  # as at nearly every tick
+                    continue
                 growth = steady_growth(list(points)[-PARTS:] if at == 0 else list(points))
                 self._growths[at] = growth if growth and growth.bytes >= LEAST_GROWTH else None
         growth = next(filter(None, reversed(self._growths)), None)
