@@ -3,22 +3,30 @@
 import argparse
 from collections.abc import Sequence
 
+from gputui.cli import habits
 from gputui.cli.output import has_terminal
 from gputui.cli.parser import PASSED_TO_NSYS, Parser, build_parser
+from gputui.system.errors import UsageError
 
 ON_NODES = ("dump", "why", "lines", "memory")
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
-    parser = build_parser()
+    if pointer := habits.pointer(argv):
+        raise UsageError(pointer)
+    parser, argv = build_parser(), habits.respelled(argv)
     split = argv.index("--") if "--" in argv else len(argv)
     arguments, unknown = parser.parse_known_args(argv[:split])
     arguments.nsys_options = _nsys_options(parser, arguments, unknown)
     bare = getattr(arguments, "bare_command", None)  # `gputui run python train.py`, whose own `--` is its own
     arguments.job_command = [*bare, *argv[split:]] if bare else list(argv[split + 1 :])
+    arguments.logdir = arguments.logdir and "\0".join(arguments.logdir)  # as model/series.py has it
     _check_subject(parser, arguments)
-    once = arguments.once or (arguments.json and not arguments.command)
+    repeats = any(flag is not None for flag in (arguments.loop, arguments.loop_ms, arguments.filename))
     log = arguments.log is not None and arguments.command != "run"
+    if repeats and (log or arguments.command):
+        parser.error("-l and -f go with -q, the --query flags or --once")
+    once = arguments.once or (arguments.json and not arguments.command) or (repeats and not _queries(arguments))
     _check_modes(parser, arguments, once, log)
     _check_nodes(parser, arguments)
     arguments.command = _command(arguments, once, log)
@@ -37,27 +45,44 @@ def _nsys_options(parser: Parser, arguments: argparse.Namespace, unknown: list[s
     return unknown
 
 
+def _queries(arguments: argparse.Namespace) -> list[str]:
+    """Those of nvidia-smi's modes that were asked for."""
+    modes = {
+        "-q": arguments.query,
+        "-L": arguments.list_gpus,
+        "--query-gpu": arguments.query_gpu,
+        "--query-compute-apps": arguments.query_apps,
+        "--help-query": arguments.help_fields,
+    }
+    return [flag for flag, given in modes.items() if given]
+
+
 def _check_modes(parser: Parser, arguments: argparse.Namespace, once: bool, log: bool) -> None:
-    query_flags = (arguments.display, arguments.loop, arguments.loop_ms, arguments.filename)
-    if not arguments.query and any(flag is not None for flag in query_flags):
-        parser.error("-d, -l and -f go with -q")
+    if (arguments.display or arguments.xml) and not arguments.query:
+        parser.error("-d and -x go with -q")
+    if arguments.display and arguments.xml:
+        parser.error("-d and -x cannot be combined")
+    if arguments.csv_format and not (arguments.query_gpu or arguments.query_apps):
+        parser.error("--format goes with --query-gpu or --query-compute-apps")
+    if (arguments.users is not None or arguments.only_pids) and (arguments.command or _queries(arguments)):
+        parser.error("-u and -p go with the screen, --once and --log")
     if arguments.duration and not (log or arguments.command):
         parser.error("--duration goes with --log")
     if arguments.notify is not None and not (log or arguments.command == "run"):
         parser.error("--notify goes with --log or run")
-    modes = [flag for flag, given in (("-q", arguments.query), ("--once", once), ("--log", log)) if given]
+    modes = _queries(arguments) + [flag for flag, given in (("--once", once), ("--log", log)) if given]
     if arguments.command:
         modes.append(arguments.command)
     if len(modes) > 1:
         parser.error(f"{modes[0]} and {modes[1]} cannot be combined")
-    if arguments.demo and (arguments.query or log or arguments.command):
+    if arguments.demo and (_queries(arguments) or log or arguments.command):
         parser.error(f"--demo and {modes[0]} cannot be combined")
 
 
 def _check_nodes(parser: Parser, arguments: argparse.Namespace) -> None:
     if arguments.via and (arguments.job or arguments.hosts):
         parser.error("--via cannot be combined with --job or --host")
-    local_only = arguments.demo or arguments.query or arguments.command not in (None, *ON_NODES)
+    local_only = arguments.demo or _queries(arguments) or arguments.command not in (None, *ON_NODES)
     if local_only and (arguments.job or arguments.hosts or arguments.via):
         parser.error("--job, --host and --via go with the screen, --once, --log, dump, why, lines and memory")
 
@@ -68,7 +93,7 @@ def _command(arguments: argparse.Namespace, once: bool, log: bool) -> str:
         return "log"
     if arguments.command:
         return str(arguments.command)
-    if arguments.query:
+    if _queries(arguments):
         return "query"
     return "once" if once or not has_terminal() else "screen"
 

@@ -7,7 +7,13 @@ import shtab
 from gputui.cli import output
 from gputui.cli.parser import build_parser
 
-PATHS = {"FILE": shtab.FILE, "OUT": shtab.FILE, "REPORT": shtab.FILE, "DIR": shtab.DIRECTORY, "LOGDIR": shtab.DIRECTORY}
+PATHS = {"PATH": shtab.FILE, "A": shtab.FILE, "B": shtab.FILE} | {
+    "FILE": shtab.FILE,
+    "OUT": shtab.FILE,
+    "REPORT": shtab.FILE,
+    "DIR": shtab.DIRECTORY,
+    "LOGDIR": shtab.DIRECTORY,
+}
 
 
 def run(arguments: Namespace) -> int:

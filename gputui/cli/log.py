@@ -11,9 +11,10 @@ from functools import partial
 from gputui.cli import output, receivers
 from gputui.cli.targets import open_source
 from gputui.config.settings import load_settings
-from gputui.gpu.selection import narrow
+from gputui.gpu.selection import narrow, with_only
 from gputui.launch.sidecar import Job
 from gputui.model.frame import Frame
+from gputui.model.process_rows import Chosen
 from gputui.model.source import Source
 from gputui.recording.alerts import Alerts
 from gputui.recording.flight import FlightOptions
@@ -51,8 +52,9 @@ def record(arguments: Namespace, receiver: str | None, job: Job | None = None) -
             timer = threading.Timer(min(arguments.duration, threading.TIMEOUT_MAX), source.close)
             timer.daemon = True
             timer.start()
+        chosen = Chosen.of(arguments.users, arguments.only_pids)
         for whole in source.frames():
-            frame = narrow(whole, arguments.ids)
+            frame = with_only(chosen, narrow(whole, arguments.ids))
             recorder.add(watch.marked(frame) if watch else frame)
     return int(recorder.failed)
 

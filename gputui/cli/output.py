@@ -48,8 +48,8 @@ def pause(seconds: float) -> None:
         raise BrokenPipeError
 
 
-def write_json(value: Any) -> None:
-    write(json.dumps(value, indent=1 if sys.stdout.isatty() else None, allow_nan=False) + "\n")
+def write_json(value: Any, one_line: bool = False) -> None:
+    write(json.dumps(value, indent=1 if sys.stdout.isatty() and not one_line else None, allow_nan=False) + "\n")
 
 
 def width(otherwise: int = UNLIMITED) -> int:
@@ -61,6 +61,10 @@ def width(otherwise: int = UNLIMITED) -> int:
 
 
 def write_lines(lines: Iterable[Line], ascii_only: bool = False) -> None:
+    write(printed(lines, ascii_only))
+
+
+def printed(lines: Iterable[Line], ascii_only: bool) -> str:
     # 22 ms that `gputui run` and JSON are spared
     from gputui.config.themes import built_in_colors
     from gputui.views.palette import printable
@@ -69,7 +73,7 @@ def write_lines(lines: Iterable[Line], ascii_only: bool = False) -> None:
     if sys.stdout.isatty() and wants_color() and os.environ.get("TERM") != "dumb":
         colors = built_in_colors("16color")
     ascii_only = ascii_only or not shows_unicode()
-    write("".join(printable(crop(line, UNLIMITED), colors, ascii_only) + "\n" for line in lines))
+    return "".join(printable(crop(line, UNLIMITED), colors, ascii_only) + "\n" for line in lines)
 
 
 def wants_color() -> bool:

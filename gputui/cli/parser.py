@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from gputui import __version__
-from gputui.cli.values import COUNT, DELAY, DURATION, HOSTS, INTERVAL, JOB_ID, PATH, PREFIX, SIZE, WORDS
+from gputui.cli.values import COUNT, DELAY, DURATION, HOSTS, INTERVAL, JOB_ID, LISTEN, PATH, PIDS, PREFIX, SIZE, WORDS
 from gputui.system.errors import UsageError
 
 SECTIONS = "MEMORY, UTILIZATION, TEMPERATURE, POWER, CLOCK, PERFORMANCE, ECC, COMPUTE, PIDS"
@@ -23,7 +23,7 @@ def build_parser() -> Parser:
         description="A GPU monitor and profiler front-end. With no command it opens the live screen.",
         allow_abbrev=False,
     )
-    parser.add_argument("--version", action="version", version=f"gputui {__version__}")
+    parser.add_argument("-V", "--version", action="version", version=f"gputui {__version__}")
     _add_screen_flags(parser)
     commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND", prog="gputui")
 
@@ -40,13 +40,19 @@ def build_parser() -> Parser:
     _add_probe_commands(command)
     _add_recording_commands(command)
     scalars = command("scalars", "print TensorBoard scalars").add_argument
-    scalars("logdir", metavar="LOGDIR")
+    scalars("logdirs", nargs="+", metavar="LOGDIR")
+    scalars("--json", action="store_true", default=argparse.SUPPRESS, help="print each series' figures as JSON")
     scalars("--tag", dest="tags", action="append", metavar="GLOB", help="only these tags; may be repeated")
     scalars("--run", dest="runs", action="append", metavar="GLOB", help="only these runs; may be repeated")
     scalars("--follow", action="store_true", help="go on printing points as they are written")
     scalars("--csv", action="store_true", help="print every point as CSV")
     scalars("--all-points", action="store_true", help="with --csv, also those that a resumed run wrote again")
-    _add_json(command("jobs", "list your Slurm jobs and the cluster's free GPUs"))
+    jobs = command("jobs", "list your Slurm jobs, how the last ones ended, and the cluster's free GPUs")
+    jobs.add_argument("--holders", action="store_true", help="also who holds each partition's GPUs")
+    _add_json(jobs)
+    metrics = command("metrics", "print the cards, processes and findings for Prometheus, or serve them")
+    metrics.add_argument("--listen", type=LISTEN, metavar="[ADDRESS:]PORT", help="serve them, by default on loopback")
+    _add_card_flags(metrics.add_argument, argparse.SUPPRESS)
     agent = command("agent", "speak the wire format on standard input and output; gputui starts it on other nodes")
     agent.add_argument("--interval", type=INTERVAL, default=argparse.SUPPRESS, metavar="T")
     agent.add_argument("--name", help="what to call this host")
@@ -131,6 +137,18 @@ def _add_probe_commands(command: Callable[..., argparse.ArgumentParser]) -> None
 
 # A command repeats some of the program's flags with SUPPRESS as their default, so that they work on either side of it.
 def _add_sampling_flags(add: Callable[..., object], unset: object = None) -> None:
+    _add_card_flags(add, unset)
+    add(
+        "--logdir",
+        type=PATH,
+        action="append",
+        default=unset,
+        metavar="DIR",
+        help="scalars to show or record; may be repeated",
+    )
+
+
+def _add_card_flags(add: Callable[..., object], unset: object = None) -> None:
     add(
         "-i",
         "--id",
@@ -141,7 +159,6 @@ def _add_sampling_flags(add: Callable[..., object], unset: object = None) -> Non
         help="only these indices, UUIDs or bus ids",
     )
     add("--interval", type=INTERVAL, default=unset, metavar="T", help="time between samples (default 1s)")
-    add("--logdir", type=PATH, default=unset, metavar="DIR", help="TensorBoard scalars to show or record")
 
 
 def _add_target_flags(add: Callable[..., object], unset: object = None) -> None:
@@ -160,6 +177,7 @@ def _add_target_flags(add: Callable[..., object], unset: object = None) -> None:
 
 def _add_look_flags(add: Callable[..., object], unset: object = None) -> None:
     add("--theme", default=unset, metavar="NAME|FILE", help="dark, light, colorblind, 16color, or your own")
+    add("--light", dest="theme", action="store_const", const="light", default=unset, help="the same as --theme light")
     add("--ascii", action="store_true", default=unset, help="draw with ASCII alone")
 
 
@@ -201,19 +219,48 @@ def _add_recording_commands(command: Callable[..., argparse.ArgumentParser]) -> 
 
 def _add_screen_flags(parser: Parser) -> None:
     add = parser.add_argument
-    add("--once", action="store_true", help="print one table and exit")
+    add("-1", "--once", action="store_true", help="print one table and exit")
     add("--json", action="store_true", help="the same as JSON")
     add("--demo", action="store_true", help="play a packaged recording")
     _add_sampling_flags(add)
+    add(
+        "-u",
+        "--user",
+        dest="users",
+        nargs="*",
+        type=WORDS,
+        metavar="USER",
+        help="only their processes (default: yours)",
+    )
+    add("-p", "--pid", dest="only_pids", nargs="+", type=PIDS, metavar="PID", help="only these, and their children")
     _add_look_flags(add)
+    # nvitop's spellings
+    add("-o", "--only", dest="ids", nargs="+", default=[], help=argparse.SUPPRESS)
+    add("-m", "--monitor", nargs="?", choices=("auto", "full", "compact"), help=argparse.SUPPRESS)
+    add("-U", "--no-unicode", dest="ascii", action="store_true", default=None, help=argparse.SUPPRESS)
     _add_target_flags(parser.add_argument_group("other nodes").add_argument)
     add = parser.add_argument_group("recording").add_argument
     add("--log", nargs="?", const="", metavar="FILE", help="record with no screen; gzipped if FILE ends in .gz")
     add("--duration", type=DURATION, metavar="T", help="stop after this long")
     _add_recorder_flags(add)
-    add = parser.add_argument_group("in place of nvidia-smi -q").add_argument
+    add = parser.add_argument_group("in place of nvidia-smi").add_argument
+    add("-L", "--list-gpus", action="store_true", help="list the cards and their UUIDs")
+    add("--query-gpu", type=WORDS, metavar="FIELDS", help="print these of each card, as index,memory.used")
+    add("--query-compute-apps", dest="query_apps", type=WORDS, metavar="FIELDS", help="the same for each process")
+    add("--format", dest="csv_format", type=WORDS, metavar="csv[,noheader][,nounits]", help="for those two")
+    for name, table in (("gpu", "GPU_FIELDS"), ("compute-apps", "APP_FIELDS")):
+        add(f"--help-query-{name}", dest="help_fields", action="store_const", const=table, help="list its fields")
     add("-q", "--query", action="store_true", help="print a report in its layout")
+    add("-x", "--xml-format", dest="xml", action="store_true", help="with -q, as XML")
     add("-d", "--display", type=WORDS, metavar="SECTIONS", help=f"some of {SECTIONS}")
-    add("-l", "--loop", type=DURATION, nargs="?", const=5.0, metavar="SECONDS", help="repeat (default every 5)")
+    add(
+        "-l",
+        "--loop",
+        type=DURATION,
+        nargs="?",
+        const=5.0,
+        metavar="SECONDS",
+        help="repeat any of these, or the table (default every 5)",
+    )
     add("-lms", "--loop-ms", type=COUNT, metavar="MS", help="repeat, in milliseconds")
     add("-f", "--filename", metavar="FILE", help="write to FILE, replacing it")

@@ -13,7 +13,7 @@ from gputui.cli import output
 from gputui.cli.targets import is_remote, open_source
 from gputui.config.settings import load_settings
 from gputui.config.themes import DEFAULT_THEME, load_theme
-from gputui.model.process_rows import Listing
+from gputui.model.process_rows import Chosen, Listing
 from gputui.ui.colors import Appearance, color_system
 from gputui.ui.feed import Feed
 from gputui.ui.monitor import Monitor, Options
@@ -40,7 +40,9 @@ def run(arguments: Namespace, first_panel: Callable[[Owner], Panel] | None = Non
     options = Options(
         arguments.logdir, _demo, job_feed, opens_on_jobs, arguments.stall_after if settings.bell else None
     )
-    with closing(Monitor(feed, Listing(settings.sort, tree=settings.tree), options)) as monitor:
+    chosen = Chosen.of(arguments.users, arguments.only_pids)
+    listing = Listing(settings.sort or "gpu", tree=settings.tree, chosen=chosen, mine_first=settings.sort is None)
+    with closing(Monitor(feed, listing, options)) as monitor:
         if first_panel:
             monitor.show(first_panel(monitor))
         if warnings := (*settings.warnings, *theme.warnings, *filter(None, [feed.source.warning])):

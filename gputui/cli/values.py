@@ -54,10 +54,21 @@ def _prefix(text: str) -> list[str]:
     return words
 
 
+def _pids(text: str) -> list[int]:
+    return list(map(_count, _words(text)))
+
+
+def _listen(text: str) -> tuple[str, int]:
+    address, _, port = text.strip().rpartition(":")
+    if not (port.isdecimal() and len(port) <= 5 and int(port) < 2**16):
+        raise ValueError(f"{text!r} is not a port such as 9400, or an address and a port such as 0.0.0.0:9400")
+    return address.strip("[]") or "127.0.0.1", int(port)
+
+
 def _absolute(path: str) -> str:
     return os.path.abspath(os.path.expanduser(path))
 
 
 DURATION, INTERVAL, SIZE = map(_checked, (units.parse_duration, units.parse_interval, units.parse_size))
-WORDS, COUNT = _checked(_words), _checked(_count)
+WORDS, COUNT, PIDS, LISTEN = _checked(_words), _checked(_count), _checked(_pids), _checked(_listen)
 JOB_ID, HOSTS, PREFIX, DELAY, PATH = map(_checked, (_job_id, _hosts, _prefix, units.parse_delay, _absolute))

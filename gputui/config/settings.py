@@ -22,7 +22,7 @@ class Settings:
     interval: float = 1.0
     mouse: bool = True
     bell: bool = True
-    sort: str = "gpu"
+    sort: str | None = None
     tree: bool = False
     nsys: str | None = None
     notify: str | None = None

@@ -6,6 +6,7 @@ import signal
 from gputui.model.endings import Cause, Death, Raised
 from gputui.model.stacks import Call
 from gputui.stacks import groups
+from gputui.system import formats
 
 LONGEST_TEXT = 200
 CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
@@ -25,10 +26,6 @@ _ABOUT_ANOTHER = re.compile(
     r"|Connection (closed|reset) by peer|remote process exited|ncclRemoteError|NCCL communicator was aborted"
     r"|collective operation timeout|gloo/transport.*(Timed out|Broken pipe|Read error)|DataLoader worker \(pid"
 )
-
-
-def signal_name(number: int) -> str:
-    return signal.Signals(number).name if number in list(signal.Signals) else f"signal {number}"
 
 
 def follows_another(death: Death) -> bool:
@@ -74,7 +71,7 @@ def what_happened(death: Death) -> str:
     if death.raised:
         return "was interrupted" if cause == "signal" else f"died of {first_line(death.raised[0]).removesuffix('.')}"
     if death.signal in CRASHES:
-        return f"crashed in native code ({signal_name(death.signal)})"
+        return f"crashed in native code ({formats.signal_name(death.signal)})"
     if death.signal:
-        return f"was killed by {signal_name(death.signal)}"
+        return f"was killed by {formats.signal_name(death.signal)}"
     return f"exited with status {death.status}"

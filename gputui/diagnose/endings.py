@@ -187,7 +187,7 @@ class _Run:
             facts.append("With PYTHONFAULTHANDLER=1, Python prints the line of a crash on the job's standard error.")
         if first.status and first.status - SHELLS_SIGNAL in list(signal.Signals):
             facts.append(
-                f"A shell gives that status when {deaths.signal_name(first.status - SHELLS_SIGNAL)} ends a command."
+                f"A shell gives that status when {formats.signal_name(first.status - SHELLS_SIGNAL)} ends a command."
             )
         elif cause == "status":
             facts.append("No exception reached Python's top level, so the cause is in the job's own output.")

@@ -18,6 +18,7 @@ class Flags:
     def __init__(self) -> None:
         self.frames: deque[Frame] = deque(maxlen=FRAMES)
         self.words: Words = {}
+        self.findings: set[tuple[str, int]] = set()  # the same, as the rules' ids and the cards
         self._scores: dict[tuple[Row, str], int] = {}
 
     def add(self, frame: Frame) -> None:
@@ -48,3 +49,5 @@ class Flags:
             for (row, word), score in self._scores.items()
             if score == CONFIRMATIONS or self.words.get(row) == word
         }
+        ids = {rule.word: rule.id for rule in all_rules()}
+        self.findings = {(ids[word], gpu) for (_, gpu), word in self.words.items()}

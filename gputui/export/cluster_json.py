@@ -2,8 +2,13 @@
 
 from typing import Any
 
-from gputui.model.cluster import Cluster
+from gputui.model.cluster import Cluster, Holders
 from gputui.views.cluster import Pool, pools
+
+JOB_KEYS = (
+    *("id", "name", "state", "nodes", "gpus", "reason", "explanation", "partition", "qos", "starts", "ends"),
+    *("output", "errors", "output_written", "status", "signal", "cause"),
+)
 
 
 def _partition_json(name: str, found: list[Pool]) -> dict[str, Any]:
@@ -16,7 +21,6 @@ def _partition_json(name: str, found: list[Pool]) -> dict[str, Any]:
 
 
 def cluster_json(cluster: Cluster) -> dict[str, Any]:
-    job_keys = ("id", "name", "state", "nodes", "gpus", "reason", "explanation", "partition", "qos", "starts", "ends")
     every_pool = pools(cluster)
     partitions = [
         _partition_json(name, [p for p in every_pool if p.partition == name]) for name in cluster.partitions()
@@ -26,5 +30,14 @@ def cluster_json(cluster: Cluster) -> dict[str, Any]:
         | {"gpus_total": sum(node.gpus.values()), "gpus_free": sum(map(node.free, node.gpus))}
         for node in cluster.nodes
     ]
-    jobs = [{key: getattr(job, key) for key in job_keys} for job in cluster.jobs]
-    return {"version": 1, "jobs": jobs, "partitions": partitions, "nodes": nodes}
+    jobs, ended = (
+        [{key: getattr(job, key) for key in JOB_KEYS} for job in each] for each in (cluster.jobs, cluster.ended)
+    )
+    return {"version": 1, "jobs": jobs, "ended": ended, "partitions": partitions, "nodes": nodes}
+
+
+def holders_json(holders: Holders) -> list[dict[str, Any]]:
+    return [
+        {key: getattr(each, key) for key in ("partition", "user", "jobs", "gpus", "next_end")}
+        for each in holders.holdings
+    ]

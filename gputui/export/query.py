@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from gputui.model.frame import MPS_SERVER, Frame, Gpu
+from gputui.model.frame import MPS_SERVER, Frame, Gpu, Process
 from gputui.model.requests import Reading
 from gputui.system import formats
 from gputui.system.formats import UNKNOWN
@@ -11,17 +11,25 @@ from gputui.system.text import clean
 
 COLON_AT = 55
 PROCESS_COLON_AT = 42
+TIMESTAMP = "%a %b %e %H:%M:%S %Y"
 
 Format = Callable[[Any], str]
 Values = Mapping[str, Reading]
 Entry = tuple[str, "str | list[Entry]"]  # a label with its value, or a heading with its entries
 
-MIB: Format = lambda count: f"{-(-int(count) // 2**20)} MiB"  # noqa: E731
+MIB: Format = lambda count: f"{mebibytes(count)} MiB"  # noqa: E731
 PERCENT: Format = lambda share: f"{int(share)} %"  # noqa: E731
 MEGAHERTZ: Format = "{:.0f} MHz".format
 WATTS: Format = "{:.2f} W".format
 CELSIUS: Format = "{:.0f} C".format
 COUNT: Format = "{:.0f}".format
+MICROSECONDS: Format = lambda seconds: f"{seconds * 1e6:.0f} us"  # noqa: E731
+KILOBYTES: Format = lambda rate: f"{rate / 1024:.0f} KB/s"  # noqa: E731
+
+
+def mebibytes(count: float) -> str:
+    """Rounded up."""
+    return str(-(-int(count) // 2**20))
 
 
 def _either(yes: str, no: str) -> Format:
@@ -31,7 +39,7 @@ def _either(yes: str, no: str) -> Format:
 ENABLED, YES, ACTIVE = _either("Enabled", "Disabled"), _either("Yes", "No"), _either("Active", "Not Active")
 
 
-def _entries(values: Values, prefix: str, show: Format, labels: Mapping[str, str]) -> list[Entry]:
+def entries(values: Values, prefix: str, show: Format, labels: Mapping[str, str]) -> list[Entry]:
     def text(value: Reading) -> str:
         if value is None:
             return UNKNOWN
@@ -46,9 +54,9 @@ def _titled(*keys: str) -> dict[str, str]:
 
 def _samples(values: Values, prefix: str, show: Format) -> list[Entry]:
     return [
-        *_entries(values, prefix, "{:.2f} sec".format, {"duration": "Duration"}),
-        *_entries(values, prefix, COUNT, {"count": "Number of Samples"}),
-        *_entries(values, prefix, show, {"max": "Max", "min": "Min", "mean": "Avg"}),
+        *entries(values, prefix, "{:.2f} sec".format, {"duration": "Duration"}),
+        *entries(values, prefix, COUNT, {"count": "Number of Samples"}),
+        *entries(values, prefix, show, {"max": "Max", "min": "Min", "mean": "Avg"}),
     ]
 
 
@@ -71,27 +79,27 @@ def _performance(values: Values, _samples_too: bool) -> Iterator[Entry]:
         "hw_thermal": "HW Thermal Slowdown",
         "hw_power_brake": "HW Power Braking",
     }
-    yield from _entries(values, "performance.", str, {"state": "Performance State"})
-    yield "Clocks Event Reasons", _entries(values, "performance.", ACTIVE, reasons)
-    held = _entries(values, "performance.held.", lambda seconds: f"{seconds * 1e6:.0f} us", counters)
+    yield from entries(values, "performance.", str, {"state": "Performance State"})
+    yield "Clocks Event Reasons", entries(values, "performance.", ACTIVE, reasons)
+    held = entries(values, "performance.held.", MICROSECONDS, counters)
     yield "Clocks Event Reasons Counters", held
     yield "Sparse Operation Mode", UNKNOWN  # NVML has no public call for it
 
 
 def _memory(values: Values, _samples_too: bool) -> Iterator[Entry]:
     parts = _titled("total", "used", "free")
-    yield "FB Memory Usage", _entries(values, "memory.", MIB, _titled("total", "reserved", "used", "free"))
-    yield "BAR1 Memory Usage", _entries(values, "memory.bar1_", MIB, parts)
-    yield "Conf Compute Protected Memory Usage", _entries(values, "memory.protected_", MIB, parts)
+    yield "FB Memory Usage", entries(values, "memory.", MIB, _titled("total", "reserved", "used", "free"))
+    yield "BAR1 Memory Usage", entries(values, "memory.bar1_", MIB, parts)
+    yield "Conf Compute Protected Memory Usage", entries(values, "memory.protected_", MIB, parts)
 
 
 def _compute(values: Values, _samples_too: bool) -> Iterator[Entry]:
-    yield from _entries(values, "compute.", str, {"mode": "Compute Mode"})
+    yield from entries(values, "compute.", str, {"mode": "Compute Mode"})
 
 
 def _utilization(values: Values, samples_too: bool) -> Iterator[Entry]:
     engines = {"gpu": "GPU", "memory": "Memory", "encoder": "ENC", "decoder": "DEC", "jpeg": "JPG", "ofa": "OFA"}
-    yield "Utilization", _entries(values, "utilization.", PERCENT, _titled(*engines))
+    yield "Utilization", entries(values, "utilization.", PERCENT, _titled(*engines))
     if samples_too:
         for key, name in engines.items():
             yield f"{name} Utilization Samples", _samples(values, f"utilization_samples.{key}.", PERCENT)
@@ -107,16 +115,16 @@ def _ecc(values: Values, _samples_too: bool) -> Iterator[Entry]:
     counts |= {"dram_correctable": "DRAM Correctable", "dram_uncorrectable": "DRAM Uncorrectable"}
     sources = {"l2": "SRAM L2", "sm": "SRAM SM", "mcu": "SRAM Microcontroller", "pcie": "SRAM PCIE"}
     repairs = {"channel_repair": "Channel Repair Pending", "tpc_repair": "TPC Repair Pending"}
-    threshold = _entries(values, "ecc.", YES, {"sram_threshold": "SRAM Threshold Exceeded"})
-    yield "ECC Mode", _entries(values, "ecc.", ENABLED, {"mode": "Current", "mode_pending": "Pending"})
+    threshold = entries(values, "ecc.", YES, {"sram_threshold": "SRAM Threshold Exceeded"})
+    yield "ECC Mode", entries(values, "ecc.", ENABLED, {"mode": "Current", "mode_pending": "Pending"})
     errors: list[Entry] = [
-        ("Volatile", _entries(values, "ecc.volatile.", COUNT, counts)),
-        ("Aggregate", _entries(values, "ecc.aggregate.", COUNT, counts) + threshold),
+        ("Volatile", entries(values, "ecc.volatile.", COUNT, counts)),
+        ("Aggregate", entries(values, "ecc.aggregate.", COUNT, counts) + threshold),
         (
             "Aggregate Uncorrectable SRAM Sources",
-            _entries(values, "ecc.source.", COUNT, sources | {"other": "SRAM Other"}),
+            entries(values, "ecc.source.", COUNT, sources | {"other": "SRAM Other"}),
         ),
-        *_entries(values, "ecc.", YES, repairs | {"unrepairable": "Unrepairable Memory"}),
+        *entries(values, "ecc.", YES, repairs | {"unrepairable": "Unrepairable Memory"}),
     ]
     yield "ECC Errors", errors
 
@@ -134,7 +142,7 @@ def _temperature(values: Values, _samples_too: bool) -> Iterator[Entry]:
         "memory": "Memory Current Temp",
         f"memory_max{key}": f"Memory Max Operating{word} Temp",
     }
-    yield "Temperature", _entries(values, "temperature.", CELSIUS, labels)
+    yield "Temperature", entries(values, "temperature.", CELSIUS, labels)
 
 
 def _power(values: Values, samples_too: bool) -> Iterator[Entry]:
@@ -142,11 +150,11 @@ def _power(values: Values, samples_too: bool) -> Iterator[Entry]:
     limits = {"limit": "Current Power Limit"}
     limits |= {key: f"{key.title()} Power Limit" for key in ("requested", "default", "min", "max")}
     gpu_draws = {"draw": "Power Draw"} if "power.gpu.draw" in values else draws
-    yield "GPU Power Readings", _entries(values, "power.gpu.", WATTS, gpu_draws | limits)
+    yield "GPU Power Readings", entries(values, "power.gpu.", WATTS, gpu_draws | limits)
     if samples_too:
         yield "Power Samples", _samples(values, "power_samples.power.", WATTS)
-    yield "GPU Memory Power Readings ", _entries(values, "power.memory.", WATTS, draws)
-    yield "Module Power Readings", _entries(values, "power.module.", WATTS, draws | limits)
+    yield "GPU Memory Power Readings ", entries(values, "power.memory.", WATTS, draws)
+    yield "Module Power Readings", entries(values, "power.module.", WATTS, draws | limits)
 
 
 def _clock(values: Values, samples_too: bool) -> Iterator[Entry]:
@@ -159,12 +167,12 @@ def _clock(values: Values, samples_too: bool) -> Iterator[Entry]:
         ("Max Clocks", "max.", every),
         ("Max Customer Boost Clocks", "boost.", _titled("graphics")),
     ):
-        yield heading, _entries(values, f"clock.{prefix}", MEGAHERTZ, labels)
+        yield heading, entries(values, f"clock.{prefix}", MEGAHERTZ, labels)
     if samples_too:
         yield "SM Clock Samples", _samples(values, "clock_samples.sm.", MEGAHERTZ)
         yield "Memory Clock Samples", _samples(values, "clock_samples.mclock.", MEGAHERTZ)
     policy = {"auto_boost": "Auto Boost", "auto_boost_default": "Auto Boost Default"}
-    yield "Clock Policy", _entries(values, "clock.", _either("On", "Off"), policy)
+    yield "Clock Policy", entries(values, "clock.", _either("On", "Off"), policy)
 
 
 class Section(NamedTuple):
@@ -196,49 +204,58 @@ def groups_for(sections: Sequence[str]) -> tuple[str, ...]:
 
 def _board(gpu: Gpu, values: Values) -> Iterator[Entry]:
     yield "Product Name", gpu.name or UNKNOWN
-    yield from _entries(values, "board.", ENABLED, {"persistence": "Persistence Mode"})
-    yield "MIG Mode", _entries(values, "board.", ENABLED, {"mig": "Current", "mig_pending": "Pending"})
-    yield from _entries(values, "board.", str, {"serial": "Serial Number"})
+    yield from entries(values, "board.", ENABLED, {"persistence": "Persistence Mode"})
+    yield "MIG Mode", entries(values, "board.", ENABLED, {"mig": "Current", "mig_pending": "Pending"})
+    yield from entries(values, "board.", str, {"serial": "Serial Number"})
     yield "GPU UUID", gpu.uuid or UNKNOWN
     yield "Minor Number", formats.number(gpu.minor)
-    yield from _entries(values, "board.", str, {"vbios": "VBIOS Version"})
+    yield from entries(values, "board.", str, {"vbios": "VBIOS Version"})
     link: list[Entry] = [
-        ("PCIe Generation", _entries(values, "link.", COUNT, {"max_generation": "Max", "generation": "Current"})),
-        ("Link Width", _entries(values, "link.", "{}x".format, {"max_width": "Max", "width": "Current"})),
+        ("PCIe Generation", entries(values, "link.", COUNT, {"max_generation": "Max", "generation": "Current"})),
+        ("Link Width", entries(values, "link.", "{}x".format, {"max_width": "Max", "width": "Current"})),
     ]
     traffic = {"pcie_tx": "Tx Throughput", "pcie_rx": "Rx Throughput"}
     pci: list[Entry] = [
         ("Bus Id", gpu.bus_id or UNKNOWN),
         ("GPU Link Info", link),
-        *_entries(values, "link.", COUNT, {"replays": "Replays Since Reset"}),
-        *_entries(values, "link.", lambda rate: f"{rate / 1024:.0f} KB/s", traffic),
+        *entries(values, "link.", COUNT, {"replays": "Replays Since Reset"}),
+        *entries(values, "link.", KILOBYTES, traffic),
     ]
     yield "PCI", pci
-    yield from _entries(values, "board.", PERCENT, {"fan": "Fan Speed"})
+    yield from entries(values, "board.", PERCENT, {"fan": "Fan Speed"})
 
 
-def _processes(frame: Frame, gpu: Gpu) -> Iterator[str]:
+def process_name(process: Process) -> str:
+    return (process.command or "").partition(" ")[0]
+
+
+def process_rows(frame: Frame, gpu: Gpu) -> Iterator[tuple[str, ...]]:
+    """The instance's two ids, the PID, its type, its name and its memory."""
     instances = {mig.index: mig for mig in gpu.mig or ()}
-    entries: list[Entry] = []
     for process in frame.processes:
         for use in process.gpus:
             if use.gpu == gpu.index:
                 mig = None if use.mig is None else instances.get(use.mig)
-                entries += [
-                    ("GPU instance ID", formats.number(mig.gpu_instance if mig else None)),
-                    ("Compute instance ID", formats.number(mig.compute_instance if mig else None)),
-                    ("Process ID", str(process.pid)),
-                    ("    Type", "C" if use.kind == MPS_SERVER else use.kind),
-                    ("    Name", (process.command or "").partition(" ")[0]),
-                    ("    Used GPU Memory", UNKNOWN if use.memory is None else MIB(use.memory)),
-                ]
-    if entries:
-        return _lines([("Processes", entries)], 1, PROCESS_COLON_AT)
+                yield (
+                    formats.number(mig.gpu_instance if mig else None),
+                    formats.number(mig.compute_instance if mig else None),
+                    str(process.pid),
+                    "C" if use.kind == MPS_SERVER else use.kind,
+                    process_name(process),
+                    UNKNOWN if use.memory is None else MIB(use.memory),
+                )
+
+
+def _processes(frame: Frame, gpu: Gpu) -> Iterator[str]:
+    labels = ("GPU instance ID", "Compute instance ID", "Process ID", "    Type", "    Name", "    Used GPU Memory")
+    listed: list[Entry] = [entry for row in process_rows(frame, gpu) for entry in zip(labels, row, strict=True)]
+    if listed:
+        return _lines([("Processes", listed)], 1, PROCESS_COLON_AT)
     return _lines([("Processes", "None" if gpu.lists_processes else UNKNOWN)], 1)
 
 
-def _lines(entries: Sequence[Entry], depth: int, colon_at: int = COLON_AT) -> Iterator[str]:
-    for label, value in entries:
+def _lines(listed: Sequence[Entry], depth: int, colon_at: int = COLON_AT) -> Iterator[str]:
+    for label, value in listed:
         if isinstance(value, str):
             yield f"{'    ' * depth + label:{colon_at}}: {clean(value)}"
         else:
@@ -249,7 +266,7 @@ def _lines(entries: Sequence[Entry], depth: int, colon_at: int = COLON_AT) -> It
 def report(frame: Frame, cards: Sequence[tuple[Gpu, Values | str]], sections: Sequence[str]) -> str:
     """A card comes with its readings, or with the reason why there are none."""
     top: list[Entry] = [
-        ("Timestamp", formats.clock(frame.time, "%a %b %e %H:%M:%S %Y")),
+        ("Timestamp", formats.clock(frame.time, TIMESTAMP)),
         ("Driver Version", frame.driver or UNKNOWN),
         ("CUDA Version", frame.cuda or UNKNOWN),
     ]

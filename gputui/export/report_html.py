@@ -14,7 +14,7 @@ from gputui.views import report, scalars
 from gputui.views.ending import ending_lines
 from gputui.views.findings import finding_lines
 from gputui.views.pace import pace_lines, shown_paces
-from gputui.views.spans import Span
+from gputui.views.spans import UNLIMITED, Span
 from gputui.views.stacks import dump_lines
 from gputui.views.table import Column
 
@@ -75,7 +75,11 @@ def _scalars(summary: Summary) -> str:
     found = [series for _, series in sorted(summary.scalars.items())]
     if not found:
         return ""
-    columns = [*scalars.name_columns(0), *scalars.figure_columns(summary.end)[:-1], Column("", _not_finite)]
+    columns = [
+        *scalars.name_columns((each.series for each in found), UNLIMITED),
+        *scalars.figure_columns(summary.end)[:-1],
+        Column("", _not_finite),
+    ]
     charts = (
         chart(
             [(f"{each.series.run} {each.series.tag}", each.values, "accent")],

@@ -4,15 +4,14 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
-from gputui.diagnose.deaths import signal_name
 from gputui.export.findings_json import finding_json
 from gputui.export.probe_json import memory_json
+from gputui.export.scalars_json import series_json
 from gputui.export.stacks_json import call_json, groups_json
 from gputui.model.endings import Ending
 from gputui.model.events import Event
 from gputui.model.findings import Finding
 from gputui.model.metrics import Metric
-from gputui.model.series import Series
 from gputui.recording.paces import Pace
 from gputui.recording.summary import (
     CARD_MEANS,
@@ -23,6 +22,7 @@ from gputui.recording.summary import (
     ProcessSummary,
     Summary,
 )
+from gputui.system import formats
 from gputui.views.report import PERCENTILES, listed_processes
 
 
@@ -40,7 +40,7 @@ def report_json(summary: Summary, warnings: list[str]) -> dict[str, Any]:
         "processes": [_process(row) for row in listed_processes(summary)],
         "events": [_event(event) for event in summary.events],
         "event_counts": dict(summary.kinds),
-        "scalars": [_series(found.series) for _, found in sorted(summary.scalars.items())],
+        "scalars": [series_json(found.series) for _, found in sorted(summary.scalars.items())],
         "findings": [_finding(summary, finding) for finding in summary.findings],
         "warnings": warnings,
     }
@@ -48,10 +48,6 @@ def report_json(summary: Summary, warnings: list[str]) -> dict[str, Any]:
 
 def rounded(value: float | None, digits: int = 2) -> float | None:
     return None if value is None else round(value, digits)
-
-
-def _finite(value: float | str) -> float | None:
-    return None if isinstance(value, str) else value
 
 
 def _means(row: CardSummary | ProcessSummary, metrics: Iterable[Metric]) -> dict[str, float | None]:
@@ -137,7 +133,7 @@ def ending_json(ending: Ending | None) -> dict[str, Any] | None:
     return {
         **{key: getattr(ending, key) for key in ("cause", "status", "signal", "time", "summary", "facts")},
         **ending.member._asdict(),
-        "signal_name": ending.signal and signal_name(ending.signal),
+        "signal_name": ending.signal and formats.signal_name(ending.signal),
         "message": ending.raised[0].text if ending.raised else ending.summary,
         "location": ending.location and call_json(ending.location),
         "exceptions": [
@@ -159,14 +155,4 @@ def _gpu_memory(ending: Ending) -> dict[str, Any]:
         "traced_for": failure and failure.traced_for,
         "devices": memory_json(failure.memory)["devices"] if failure and failure.memory else [],
         "others": [asdict(holder) for holder in ending.holders],
-    }
-
-
-def _series(series: Series) -> dict[str, Any]:
-    return {
-        **{key: getattr(series, key) for key in ("run", "tag", "count", "not_finite")},
-        "step": series.last.step,
-        "last": _finite(series.last.value),
-        "least": _finite(series.least),
-        "greatest": _finite(series.greatest),
     }

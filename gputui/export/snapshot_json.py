@@ -15,11 +15,12 @@ from gputui.model.metrics import (
     shown_in,
     values,
 )
+from gputui.model.process_rows import Chosen
 from gputui.slurm import allocations
 
 
-def snapshot_json(frames: Sequence[Frame]) -> dict[str, Any]:
-    return {"version": 1, "hosts": [_host(frame) for frame in frames]}
+def snapshot_json(frames: Sequence[Frame], chosen: Chosen) -> dict[str, Any]:
+    return {"version": 1, "hosts": [_host(frame, chosen) for frame in frames]}
 
 
 def _fields(owner: object, *names: str) -> dict[str, Any]:
@@ -30,8 +31,8 @@ def _metrics(owner: object | None, table: Sequence[Metric]) -> dict[str, Any]:
     return values(shown_in(Output.JSON, table), owner)
 
 
-def _host(frame: Frame) -> dict[str, Any]:
-    on_gpus = [process for process in frame.processes if process.on_a_gpu]
+def _host(frame: Frame, chosen: Chosen) -> dict[str, Any]:
+    on_gpus = [process for process in chosen.among(frame) if process.on_a_gpu]
     return {
         **_fields(frame, "host", "time", "error", "driver", "cuda"),
         **_metrics(frame, HOST_METRICS),
@@ -46,7 +47,7 @@ def _gpu(frame: Frame, gpu: Gpu) -> dict[str, Any]:
     return {
         **_fields(gpu, "index", "uuid", "name", "bus_id", "minor"),
         **_metrics(gpu, GPU_METRICS),
-        **_fields(gpu, "clock_reasons", "error", "stale_since"),
+        **_fields(gpu, "shares_memory", "clock_reasons", "error", "stale_since"),
         "memory_unattributed": health.unattributed_on(frame, gpu),
         "job": holder.job if holder else None,
         "free": health.is_free(frame, gpu),

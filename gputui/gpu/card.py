@@ -1,5 +1,6 @@
 """One card's part of a frame."""
 
+import re
 import time
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 from gputui.gpu import nvml
 from gputui.gpu.device import FOREVER, Device
 from gputui.gpu.gpm import Gpm
+from gputui.gpu.health import CLOCK_REASONS
 from gputui.gpu.mig import Mig
 from gputui.gpu.shares import Shares
 from gputui.gpu.utilization import Utilization
@@ -15,17 +17,8 @@ from gputui.model.frame import LOST, MPS_CLIENT, Gpu, GpuUse
 
 SETTING_RECHECK, LIST_RECHECK = 30.0, 2.5
 CLOCK_SM = 1
-CLOCK_REASONS = {
-    0x1: "idle",
-    0x2: "application_clocks",
-    0x4: "sw_power_cap",
-    0x8: "hw_slowdown",
-    0x10: "sync_boost",
-    0x20: "sw_thermal",
-    0x40: "hw_thermal",
-    0x80: "hw_power_brake",
-    0x100: "display_clocks",
-}
+# MIG and WSL also give no memory, so only the name tells a card that uses the host's.
+INTEGRATED = re.compile(r"\b(GB10|Jetson|Tegra|Orin|Thor|Xavier|nvgpu)\b")
 COMPUTE_MODES = {0: "Default", 1: "Exclusive_Thread", 2: "Prohibited", 3: "Exclusive_Process"}
 FAULTS = {
     nvml.GPU_IS_LOST: LOST,
@@ -76,6 +69,7 @@ class Card:
                 name=device.text("Name"),
                 bus_id=device.attempt("bus id", lambda: nvml.bus_id(device.handle), FOREVER),
                 minor=device.get("MinorNumber", keep=FOREVER),
+                shares_memory=bool(INTEGRATED.search(device.text("Name") or "")),
             )
 
     def _measure(self) -> CardReading:
@@ -98,6 +92,7 @@ class Card:
             name=identity.name,
             bus_id=identity.bus_id,
             minor=identity.minor,
+            shares_memory=identity.shares_memory,
             util=util,
             memory_used=memory_used,
             memory_total=memory.total if memory and memory.total else None,

@@ -7,6 +7,17 @@ from gputui.model.frame import MPS_SERVER, Frame, Gpu, GpuUse, MigInstance
 
 # More than a desktop or an old driver's reserve takes, and less than any real job.
 UNATTRIBUTED_ALLOWANCE = 2**30
+CLOCK_REASONS = {
+    0x1: "idle",
+    0x2: "application_clocks",
+    0x4: "sw_power_cap",
+    0x8: "hw_slowdown",
+    0x10: "sync_boost",
+    0x20: "sw_thermal",
+    0x40: "hw_thermal",
+    0x80: "hw_power_brake",
+    0x100: "display_clocks",
+}
 # A fully loaded card is always at its software power cap, so that reason is no fault.
 THROTTLING = frozenset({"hw_slowdown", "sw_thermal", "hw_thermal", "hw_power_brake"})
 # These Xids report a bug in a program, such as an illegal address, and leave the card sound.
@@ -38,6 +49,8 @@ def unattributed(used: int | None, uses: Sequence[GpuUse]) -> int | None:
 
 
 def unattributed_on(frame: Frame, gpu: Gpu, mig: MigInstance | None = None) -> int | None:
+    if gpu.shares_memory or gpu.processes_left_out:
+        return None
     return unattributed((mig or gpu).memory_used, uses_of(frame, gpu, mig))
 
 
@@ -59,14 +72,14 @@ def is_free(frame: Frame, gpu: Gpu, mig: MigInstance | None = None) -> bool:
     if not is_healthy(gpu) or not gpu.lists_processes or (gpu.mig is not None and mig is None):
         return False
     uses = uses_of(frame, gpu, mig)
-    if any(use.computes for use in uses):
+    if gpu.processes_left_out or any(use.computes for use in uses):
         return False
     if any(use.kind == MPS_SERVER for use in uses) and not _mps_is_vacant(frame, gpu):
         return False
     # A desktop whose memory the driver does not report counts towards the allowance. So does an MPS server, which
     # before Volta holds its clients' memory.
     desktops = [use for use in uses if use.kind == "G" and use.memory is not None]
-    return not unattributed((mig or gpu).memory_used, desktops)
+    return gpu.shares_memory or not unattributed((mig or gpu).memory_used, desktops)
 
 
 def _mps_is_vacant(frame: Frame, gpu: Gpu) -> bool:

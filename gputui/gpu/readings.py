@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from gputui.gpu import nvml
-from gputui.gpu.card import CLOCK_REASONS, COMPUTE_MODES, clock_reasons
+from gputui.gpu.card import COMPUTE_MODES, clock_reasons
 from gputui.gpu.device import FOREVER, Device
+from gputui.gpu.health import CLOCK_REASONS
 from gputui.model.requests import Reading
 
 Readings = dict[str, Reading]
@@ -153,9 +154,10 @@ class CardReadings:
             for scope, scope_id in POWER_SCOPES.items()
             for name, field in POWER_FIELDS.items()
         }
+        milliwatts["usage"] = self._get("PowerUsage")
         if milliwatts["gpu.limit"] is None:  # drivers before 535 have calls in place of these fields
             milliwatts |= {
-                "gpu.draw": self._get("PowerUsage"),
+                "gpu.draw": milliwatts["usage"],
                 "gpu.limit": self._get("EnforcedPowerLimit", keep=SELDOM),
                 "gpu.requested": self._get("PowerManagementLimit", keep=SELDOM),
                 "gpu.default": self._get("PowerManagementDefaultLimit", keep=FOREVER),

@@ -1,10 +1,11 @@
-"""Narrows a frame to the cards that `-i` names."""
+"""Narrows a frame to the cards that `-i` names, and the processes of `-u` and `-p`."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from gputui.model.frame import Frame, Gpu
+from gputui.model.process_rows import Chosen
 
 _BUS_ID = re.compile(r"(?:([0-9a-f]+):)?([0-9a-f]+):([0-9a-f]+)(?:\.([0-9a-f]+))?")
 
@@ -44,3 +45,14 @@ def narrow(frame: Frame, names: Sequence[str]) -> Frame:
         kept |= {child.pid: child for child in adopted}
     gpus = tuple(gpu for gpu in frame.gpus if gpu.index in indices)
     return replace(frame, gpus=gpus, processes=tuple(kept[pid] for pid in sorted(kept)))
+
+
+def with_only(chosen: Chosen, frame: Frame) -> Frame:
+    """For a recording. A card that loses a process says so, lest it be taken for free."""
+    kept = chosen.among(frame)
+    if len(kept) == len(frame.processes):
+        return frame
+    pids = {process.pid for process in kept}
+    thinned = {use.gpu for process in frame.processes if process.pid not in pids for use in process.gpus}
+    gpus = tuple(replace(gpu, processes_left_out=True) if gpu.index in thinned else gpu for gpu in frame.gpus)
+    return replace(frame, gpus=gpus, processes=tuple(kept))

@@ -2,6 +2,19 @@
 
 from dataclasses import dataclass
 
+# The states of a job that has ended, with what each says of the cause.
+ENDED = {
+    "COMPLETED": "",
+    "FAILED": "",
+    "CANCELLED": "it was cancelled",
+    "TIMEOUT": "it reached its time limit",
+    "OUT_OF_MEMORY": "it ran out of host memory",
+    "NODE_FAIL": "a node failed",
+    "BOOT_FAIL": "a node did not boot",
+    "PREEMPTED": "it was preempted",
+    "DEADLINE": "it could not end before its deadline",
+}
+
 
 @dataclass(frozen=True, slots=True)
 class Job:
@@ -19,6 +32,38 @@ class Job:
     ends: float | None = None
     reason: str | None = None
     explanation: str | None = None
+    output: str | None = None  # the file's path
+    errors: str | None = None  # if they go to another
+    output_written: float | None = None
+    status: int | None = None  # these are of a job that has ended
+    signal: int | None = None
+    cause: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class JobOutput:
+    time: float
+    written: float
+    lines: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Holding:
+    """One user's running jobs in one partition."""
+
+    partition: str
+    user: str
+    is_mine: bool
+    jobs: int
+    gpus: int
+    next_end: float | None  # the first time limit among them
+
+
+@dataclass(frozen=True, slots=True)
+class Holders:
+    time: float
+    holdings: tuple[Holding, ...] = ()
+    unaccounted: int = 0  # GPUs that are in use, and in no job that Slurm shows
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +92,7 @@ class Cluster:
     jobs: tuple[Job, ...] = ()
     nodes: tuple[Node, ...] = ()
     error: str | None = None  # why these figures are old
+    ended: tuple[Job, ...] = ()  # the last first
 
     def partitions(self) -> dict[str, list[Node]]:
         found: dict[str, list[Node]] = {}

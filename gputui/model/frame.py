@@ -59,6 +59,8 @@ class Gpu:
     clock_reasons: tuple[str, ...] | None = steady(None)
     compute_mode: str | None = steady(None)
     lists_processes: bool = steady(True)
+    processes_left_out: bool = steady(False)  # by `-u` or `-p`, so that nothing is known of who holds its memory
+    shares_memory: bool = steady(False)  # it has none of its own, and its figures are the host's RAM
     mig: tuple[MigInstance, ...] | None = steady(None)  # None while MIG is off
     xids: tuple[Xid, ...] | None = steady(None)  # None where the driver does not report them
     error: str | None = None
@@ -123,6 +125,7 @@ class Process:
     state: str | None = None  # the kernel's letter: R, S, D, T, Z
     cpu: int | float | None = None  # 100 is one core. A whole number stays one when it is read back
     rss: int | None = None
+    read_rate: int | None = None  # bytes a second from storage, with those of its children
     steps: int | None = None  # as the probe counts them
     step_time: float | None = None  # in seconds
     gpus: tuple[GpuUse, ...] = ()
@@ -169,6 +172,10 @@ class Frame:
     ram_total: int | None = steady(None)
     gpus: tuple[Gpu, ...] = ()
     processes: tuple[Process, ...] = ()
+    disk_read_rate: int | None = None  # bytes a second
+    disk_write_rate: int | None = None
+    network_in_rate: int | None = None
+    network_out_rate: int | None = None
     group_ram_used: int | None = None  # of the launched command's control group, if that has a limit
     group_ram_limit: int | None = steady(None)
     job: str | None = steady(None)  # the Slurm job that is watched, or that gputui runs in

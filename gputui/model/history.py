@@ -2,18 +2,25 @@
 
 import math
 from array import array
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
-from gputui.model.frame import Frame
+from gputui.model.frame import Frame, Gpu
 from gputui.model.metrics import GPU_METRICS, PROCESS_METRICS, charted
+from gputui.system import formats
 
 CAPACITY = 3600
 GAP = math.nan
+IDLE_BELOW, IDLE_TOLD_AFTER = 2, 20.0  # percent, and seconds
 OF_CARDS, OF_PROCESSES = charted(GPU_METRICS), charted(PROCESS_METRICS)
 
 SeriesKey = tuple[str, int, int | None]  # the metric, the card or the PID, and the MIG instance
+
+
+class Idle(NamedTuple):
+    since: float
+    saw_it_begin: bool  # or else it was idle already when the watching began
 
 
 class History:
@@ -23,6 +30,7 @@ class History:
         self._length = 0
         self._last_time: float | None = None
         self._series: dict[SeriesKey, array[float]] = {}
+        self._idle: dict[int, Idle | None] = {}  # None for a card at work
 
     def add(self, frame: Frame) -> "Moment":
         elapsed = 0 if self._last_time is None else (frame.time - self._last_time) / self.interval
@@ -38,7 +46,13 @@ class History:
         if self._length > CAPACITY * 1.1:
             self._series = {key: kept for key, old in self._series.items() if _has_values(kept := old[-CAPACITY:])}
             self._length = CAPACITY
-        return Moment(frame, self, self.end)
+        self._idle = {gpu.index: self._idleness(frame, gpu) for gpu in frame.gpus if gpu.util is not None}
+        return Moment(frame, self, self.end, idle=self._idle)
+
+    def _idleness(self, frame: Frame, gpu: Gpu) -> Idle | None:
+        if (gpu.util or 0) >= IDLE_BELOW:
+            return None
+        return self._idle.get(gpu.index) or Idle(frame.time, gpu.index in self._idle)
 
     def window(self, key: SeriesKey, end: int, count: int) -> list[float]:
         """The `count` slots before slot `end`, with GAP wherever nothing was measured."""
@@ -54,6 +68,20 @@ class Moment(NamedTuple):
     history: History
     slot: int
     words: Mapping[tuple[int | None, int], str] = MappingProxyType({})  # findings, by PID or None, and card
+    idle: Mapping[int, Idle | None] = MappingProxyType({})  # by card
+
+    def idle_time(self, cards: Iterable[int], since: float | None = None) -> str:
+        """For how long none of them has worked, as `12m05s` or `12m05s+`. Empty if one works, or just did.
+
+        `since` is when the job or the process began.
+        """
+        known = [self.idle.get(card) for card in cards]
+        if not known or None in known:
+            return ""
+        last = max(filter(None, known))
+        seconds = self.frame.time - max(last.since, since or 0)
+        is_whole = last.saw_it_begin or (since or 0) >= last.since
+        return formats.duration(seconds) + ("" if is_whole else "+") if seconds >= IDLE_TOLD_AFTER else ""
 
 
 def _has_values(series: "array[float]") -> bool:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from gputui.system import formats
 
-Unit = Literal["percent", "bytes", "celsius", "watts", "megahertz", "seconds", "count"]
+Unit = Literal["percent", "bytes", "rate", "celsius", "watts", "megahertz", "seconds", "count"]
 
 
 class Output(Flag):
@@ -96,6 +96,7 @@ PROCESS_METRICS = (
     RSS,
     STEP_TIME,
     Metric("steps", "count", "Steps", formats.number, JSON_AND_CSV | Output.DETAILS, optional=True),
+    Metric("read_rate", "rate", "Disk reads", formats.rate, heading="READS", priority=15, optional=True),
 )
 
 # Of one process on one card.
@@ -118,6 +119,10 @@ HOST_METRICS = (
     Metric("cpu", "percent", "CPU", formats.percent, EXPORTS),
     RAM_USED,
     Metric("ram_total", "bytes", "RAM in all", formats.size, JSON_AND_CSV),
+    Metric("disk_read_rate", "rate", "Disk reads", formats.rate, EXPORTS),
+    Metric("disk_write_rate", "rate", "Disk writes", formats.rate, EXPORTS),
+    Metric("network_in_rate", "rate", "Network, in", formats.rate, EXPORTS),
+    Metric("network_out_rate", "rate", "Network, out", formats.rate, EXPORTS),
 )
 
 

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
 
 from gputui.model.captures import Capture, Captures, CaptureSummary
-from gputui.model.cluster import Cluster
+from gputui.model.cluster import Cluster, Holders, JobOutput
 from gputui.model.findings import Diagnosis
 from gputui.model.frame import Process
 from gputui.model.series import Logdirs, Scalars, ScalarUpdate, View
@@ -257,6 +257,21 @@ class ReadCapture(Request[CaptureSummary], reach=Reach.NODE, deadline=600, late=
 @dataclass(frozen=True)
 class ReadCluster(Request[Cluster], reach=Reach.HERE, deadline=120, late="Slurm does not answer."):
     """May be asked at any rate: the controller is asked seldom."""
+
+
+@dataclass(frozen=True)
+class ReadHolders(Request[Holders], reach=Reach.HERE, deadline=120, late="Slurm does not answer."):
+    """The controller is asked at most once a minute."""
+
+
+@dataclass(frozen=True)
+class ReadJobOutput(Request[JobOutput], reach=Reach.HERE, deadline=20, late=FILES_ARE_LATE):
+    path: str
+
+
+@dataclass(frozen=True)
+class CancelJob(Request[None], reach=Reach.HERE, deadline=120, late="Slurm does not answer."):
+    job: str
 
 
 @dataclass(frozen=True)

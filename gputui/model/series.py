@@ -1,10 +1,14 @@
 """TensorBoard scalars, as a Source gives them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 # JSON has no NaN or infinity, so those travel as text. `float(value)` reads both kinds.
 Value = float | str
+
+RATE_OVER = 60.0  # seconds before a series' last point, over which its steps a second are counted
+MOST_LISTED = 100  # runs
+BETWEEN_FOLDERS = "\0"  # several folders travel as one text, and no path holds this
 
 
 def portable(value: float) -> Value:
@@ -54,7 +58,7 @@ class Series:
     not_finite: int = 0
     least: Value = "nan"
     greatest: Value = "nan"
-    rate: float | None = None  # steps a second, lately
+    rate: float | None = None  # steps a second, over RATE_OVER or since the run was resumed
     columns: tuple[Column, ...] = ()
     at_cursor: Point | None = None
 
@@ -76,6 +80,8 @@ class View:
     smoothing: float = 0.0
     window: tuple[float, ...] = ()  # from and to, on the x axis
     cursor: float | None = None
+    runs_off: tuple[str, ...] = ()
+    settings: bool = False  # with the runs' hyperparameters
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +93,8 @@ class Scalars:
     progress: float | None = None  # from 0 to 1, while loading
     warnings: tuple[str, ...] = ()
     time: float = 0.0
+    differing: tuple[str, ...] = ()  # the names of hyperparameters
+    settings: dict[str, dict[str, str]] = field(default_factory=dict)  # their values, by run
 
 
 @dataclass(frozen=True, slots=True)

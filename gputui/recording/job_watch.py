@@ -135,7 +135,7 @@ class JobWatch:
     def signalled(self, number: int, stop: Callable[[], None]) -> None:
         """A signal to the recorder is most often one to every process of the job, whose end is then near."""
         self._dump()
-        self._store(self._event("signal", f"The recorder got {deaths.signal_name(number)}"))
+        self._store(self._event("signal", f"The recorder got {formats.signal_name(number)}"))
         self._ask_slurm()
         timer = threading.Timer(AFTER_A_SIGNAL, stop)
         timer.daemon = True

@@ -68,7 +68,7 @@ class Pace:
             return
         pids = {process.pid for process in team}
         others = (use for each in frame.processes if each.pid not in pids and not each.launched for use in each.gpus)
-        watts = [gpu.power for gpu in frame.gpus if gpu.index in cards and gpu.power is not None]
+        watts = [gpu.power for gpu in frame.gpus if gpu.index in cards and gpu.power and not gpu.processes_left_out]
         if len(watts) < len(cards) or any(use.gpu in cards and use.computes and use.share != 0 for use in others):
             self._joules = None
         else:

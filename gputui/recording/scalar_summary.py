@@ -1,11 +1,13 @@
 """A recorded series, in memory that does not grow with it."""
 
 import math
+from collections import deque
 from dataclasses import replace
 
-from gputui.model.series import NewPoints, Point, Series
+from gputui.model.series import RATE_OVER, NewPoints, Point, Series
 
 MOST_POINTS = 400
+MOST_LATELY = 20_000  # more than a recorder stores in that time
 
 
 class ScalarSummary:
@@ -13,20 +15,26 @@ class ScalarSummary:
         self.points: list[Point] = []
         self.series = Series(new.run, new.tag, Point(new.steps[0], new.times[0], new.values[0]))
         self._stride = 1
+        self._lately: deque[Point] = deque(maxlen=MOST_LATELY)
 
     def add(self, new: NewPoints) -> None:
         series = self.series
         points = list(map(Point, new.steps, new.times, new.values))
         for count, point in enumerate(points, series.count):
-            while self.points and self.points[-1].step >= point.step:
-                self.points.pop()
+            if self._lately and point.step < self._lately[-1].step:  # the run was resumed
+                self._lately.clear()
+                while self.points and self.points[-1].step >= point.step:
+                    self.points.pop()
+            self._lately.append(point)
+            while len(self._lately) > 1 and self._lately[1].time <= point.time - RATE_OVER:
+                self._lately.popleft()
             if count % self._stride == 0:
                 self.points.append(point)
             if len(self.points) > MOST_POINTS:
                 self.points, self._stride = self.points[::2], 2 * self._stride
         values = [float(value) for value in new.values]
         finite = list(filter(math.isfinite, (*values, float(series.least), float(series.greatest))))
-        first, last = self.points[0] if self.points else points[0], points[-1]
+        first, last = self._lately[0], points[-1]
         self.series = replace(
             series,
             last=last,

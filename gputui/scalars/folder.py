@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from gputui.model.series import BETWEEN_FOLDERS
 from gputui.scalars.event_file import Batch, EventFile
 from gputui.scalars.names import is_event_file
 
@@ -25,11 +26,14 @@ def _pause(changed_at: float) -> float:
 
 class Folder:
     def __init__(self, root: str, wants_run: Callable[[str], bool] = lambda _: True) -> None:
-        self.root = root
+        """Of several folders, the runs are named from the folder that holds them all."""
+        roots = [os.path.expanduser(each) for each in root.split(BETWEEN_FOLDERS)]
+        self.root = roots[0] if len(roots) == 1 else os.path.commonpath(list(map(os.path.abspath, roots)))
+        self._starts = {os.path.relpath(each, self.root) for each in roots} if roots[1:] else {"."}
         self.warnings: dict[str, str] = {}
         self.progress = 0.0
         self._wants_run = wants_run
-        self._folders = {".": 0.0}  # each with the time at which to list it again
+        self._folders = dict.fromkeys(sorted(self._starts), 0.0)  # each with the time at which to list it again
         self._places: dict[tuple[int, int], str] = {}
         self._files: dict[tuple[str, str], EventFile] = {}
         self._in_run: dict[str, list[EventFile]] = {}
@@ -79,14 +83,14 @@ class Folder:
                         names.append(entry.path)
         except OSError as error:
             missing = isinstance(error, FileNotFoundError)
-            if run == "." or not missing:
+            if run in self._starts or not missing:
                 self._warn(path, f"{path} does not exist yet." if missing else f"{path}: {error.strerror}.")
-            self._folders[run] = time.monotonic() + (SOONEST if run == "." else LATEST)
+            self._folders[run] = time.monotonic() + (SOONEST if run in self._starts else LATEST)
             return new
         for file_path in names:
             self._add_file(run, file_path, names)
         pause = _pause(found.st_mtime)
-        self._folders[run] = time.monotonic() + (min(pause, 4 * SOONEST) if run == "." else pause)
+        self._folders[run] = time.monotonic() + (min(pause, 4 * SOONEST) if run in self._starts else pause)
         return new
 
     def _is_new_folder(self, entry: "os.DirEntry[str]", run: str) -> bool:

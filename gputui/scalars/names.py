@@ -1,11 +1,17 @@
 """Names of files, runs and tags. Free of NumPy, so that looking for event files costs nothing."""
 
+import re
 from fnmatch import fnmatchcase
 
 
 def is_event_file(name: str) -> bool:
     """rsync's copies in progress start with a dot."""
     return "tfevents" in name and not name.startswith(".")
+
+
+def is_stamp(name: str) -> bool:
+    """torch's `add_hparams` writes into a folder below the run's, which is named after the time."""
+    return bool(re.fullmatch(r"[0-9]{10}\.[0-9]+", name))
 
 
 def matches_glob(name: str, glob: str) -> bool:

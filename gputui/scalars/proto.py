@@ -1,7 +1,9 @@
-"""Finds the scalars in one Event message, reading only as much of it as that takes."""
+"""Finds the scalars or hyperparameters in an Event message, reading only as much of it as that takes."""
 
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple, Protocol
 
 VARINT, FIXED64, SIZED, FIXED32 = 0, 1, 2, 5
@@ -141,3 +143,46 @@ def _tensor(data: Data, tensor: dict[int, Field]) -> tuple[float, slice | None, 
 def _number(raw: bytes, dtype: str) -> float:
     code, raw = ("f", b"\0\0" + raw) if dtype == "bfloat16" else (_STRUCT_CODES[dtype], raw)
     return float(struct.unpack("<" + code, raw)[0])
+
+
+def _member(data: bytes, tag: bytes, number: int) -> Field | None:
+    """A field of the last value with that tag. It is found by its bytes, so `data` may be any part of a file."""
+    at = data.rfind(bytes((0x0A, len(tag))) + tag)
+    return (
+        next((field for field in islice(_fields(data, at, len(data)), 4) if field.number == number), None)
+        if at >= 0
+        else None
+    )
+
+
+def text_of(data: bytes, tag: bytes) -> bytes:
+    """Empty if there is none."""
+    with suppress(Malformed):
+        if text := _inside(data, _member(data, tag, 8)).get(8):
+            return data[text.start : text.stop]
+    return b""
+
+
+def session_values(data: bytes) -> dict[str, str]:
+    """Of the hparams plugin."""
+    found = {}
+    with suppress(Malformed):
+        plugin = _inside(data, _inside(data, _member(data, b"_hparams_/session_start_info", 9)).get(1))
+        session = _inside(data, plugin.get(2)).get(3)
+        for entry in _fields(data, session.start, session.stop) if session else ():
+            pair = _inside(data, entry) if entry.number == 1 else {}
+            if 1 in pair:
+                found[_decoded(data, pair[1])] = _setting(data, _inside(data, pair.get(2)))
+    return found
+
+
+def _decoded(data: bytes, field: Field) -> str:
+    return data[field.start : field.stop].decode(errors="backslashreplace")
+
+
+def _setting(data: bytes, value: dict[int, Field]) -> str:
+    if 2 in value and value[2].kind == FIXED64:
+        return f"{_number(data[value[2].start : value[2].stop], '<f8'):.12g}"
+    if 4 in value:
+        return "true" if value[4].value else "false"
+    return _decoded(data, value[3]) if 3 in value else "null"

@@ -43,9 +43,19 @@ def joined(parts: list[Array]) -> Array:
     return parts[0] if len(parts) == 1 else np.concatenate([part.view(_RAW) for part in parts]).view(POINT)
 
 
-def not_hidden(steps: Array) -> Array:
-    """A point hides the points written before it at its step or later, as a resumed run means it to."""
-    kept: Array = np.append(steps[:-1] < np.minimum.accumulate(steps[:0:-1])[::-1], True)
+def restarts(steps: Array, parts: list[Array]) -> Array:
+    """The places at which the step goes back or a new file begins. Many points at one step are no restart."""
+    starts = np.cumsum([len(part) for part in parts[:-1]], dtype=np.int64)
+    found: Array = np.union1d(np.flatnonzero(steps[1:] < steps[:-1]) + 1, starts[(starts > 0) & (starts < len(steps))])
+    return found
+
+
+def not_hidden(steps: Array, restarted: Array) -> Array:
+    """A restart hides the points written before it at its step or later, as a resumed run means it to."""
+    kept = np.ones(len(steps), bool)
+    if len(restarted):
+        lowest_to_come = np.minimum.accumulate(steps[restarted][::-1])[::-1]
+        kept[: restarted[-1]] = steps[: restarted[-1]] < np.repeat(lowest_to_come, np.diff(restarted, prepend=0))
     return kept
 
 
@@ -84,7 +94,8 @@ class Store:
         by_file: dict[str, list[tuple[int, Array]]] = {}
         for number, tag in enumerate(tags):
             parts = self.parts(run, tag)
-            kept = not_hidden(np.concatenate([points["step"] for _, points in parts])) | hidden_too
+            steps = np.concatenate([points["step"] for _, points in parts])
+            kept = not_hidden(steps, restarts(steps, [points for _, points in parts])) | hidden_too
             for file, points in parts:
                 by_file.setdefault(file, []).append((number, chosen(points, kept[: len(points)])))
                 kept = kept[len(points) :]

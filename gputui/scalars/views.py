@@ -1,16 +1,16 @@
 """Reduces series to what a table or a chart shows."""
 
 import math
+from bisect import bisect_right
 from dataclasses import replace
 
 import numpy as np
 
-from gputui.model.series import Column, Point, Scalars, Series, View, portable
+from gputui.model.series import RATE_OVER, Column, Point, Scalars, Series, View, portable
 from gputui.scalars import names
 from gputui.scalars.bulk import Array
-from gputui.scalars.store import Store, chosen, joined, not_hidden
+from gputui.scalars.store import Store, chosen, joined, not_hidden, restarts
 
-RATE_OVER = 50  # points
 MOST_DOTS = 1000
 MOST_TAGS = 64
 NEGLIGIBLE = 1e-9  # a weight in the moving average
@@ -22,16 +22,17 @@ def _point(points: Array, at: int) -> Point:
 
 
 def describe(store: Store, run: str, tag: str, view: View, until: float = math.inf) -> Series | None:
-    points = joined([part for _, part in store.parts(run, tag)])
-    if until < math.inf:
-        points = chosen(points, points["time"] <= until)
+    parts = [part if until == math.inf else chosen(part, part["time"] <= until) for _, part in store.parts(run, tag)]
+    points = joined(parts)
     if not (written := len(points)):
         return None
-    if not (kept := not_hidden(points["step"])).all():
+    restarted, last = restarts(points["step"], parts), _point(points, -1)
+    lately = points[restarted[-1] if len(restarted) else 0 :]
+    first = _point(lately, max(bisect_right(lately["time"], last.time - RATE_OVER) - 1, 0))
+    if not (kept := not_hidden(points["step"], restarted)).all():
         points = chosen(points, kept)
     finite = np.isfinite(points["value"])
     values = points["value"] if finite.all() else points["value"][finite]
-    first, last = _point(points, max(len(points) - RATE_OVER, 0)), _point(points, -1)
     series = Series(
         run,
         tag,
@@ -88,9 +89,10 @@ def look(store: Store, folder: str, view: View, until: float = math.inf) -> Scal
     runs.sort(key=lambda run: -store.written_at[run])
     every_tag = {tag for run in runs for tag in store.runs[run]}
     tags = sorted((tag for tag in every_tag if names.matches_filter(tag, view.tag_filter)), key=names.tag_order)
+    off = set(view.runs_off)
     series = (
         describe(store, run, tag, view, until)
         for tag in tags[view.first_tag :][: min(view.tag_count, MOST_TAGS)]
-        for run in sorted([run for run in runs if tag in store.runs[run]][: view.most_runs])
+        for run in sorted([run for run in runs if tag in store.runs[run] and run not in off][: view.most_runs])
     )
     return Scalars(folder, tuple(tags), tuple(runs), tuple(filter(None, series)))

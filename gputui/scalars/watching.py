@@ -8,36 +8,41 @@ from dataclasses import replace
 
 import numpy as np
 
-from gputui.model.series import NewPoints, Scalars, View, portable
+from gputui.model.series import MOST_LISTED, NewPoints, Scalars, View, portable
 from gputui.scalars import views
 from gputui.scalars.bulk import Array
 from gputui.scalars.event_file import Batch
 from gputui.scalars.folder import SOONEST, Folder, Update
+from gputui.scalars.names import is_stamp
 from gputui.scalars.store import Store, chosen, joined
 from gputui.system import background
 
 FORGET_AFTER = 120.0
 FIRST_WAIT = 0.3
 SILENT_AFTER = 20.0
+SETTINGS_KEPT_FOR = 60.0
 MOST_POINTS = 500  # of one series in one update
 MOST_UPDATE_POINTS = 100_000
 
 
 class Watcher:
     def __init__(self, root: str) -> None:
-        self._folder, self._store = Folder(os.path.expanduser(root)), Store()
+        self._folder, self._store = Folder(root), Store()
         self._lock = threading.Lock()
         self._loaded = threading.Event()
         self._asked_at = self._polled_at = time.monotonic()
         self._cached: dict[View, tuple[int, Scalars]] = {}
+        self._settings: dict[str, tuple[float, dict[str, str]]] = {}  # each with when to read it again
         self.task = background.start(self._watch)
         self._loaded.wait(FIRST_WAIT)
 
     def _watch(self) -> None:
         while time.monotonic() - self._asked_at < FORGET_AFTER:
             for update in self._folder.poll():
+                parent, name = os.path.split(update.run)
+                is_a_part = is_stamp(name) and self._store.runs.get(parent or ".")
                 with self._lock:
-                    self._store.add(update)
+                    self._store.add(update._replace(run=parent or ".") if is_a_part else update)
                 self._polled_at = time.monotonic()
             self._polled_at = time.monotonic()
             self._loaded.set()
@@ -51,11 +56,26 @@ class Watcher:
                 self._cached = dict(list(self._cached.items())[-2:])
                 self._cached[view] = (self._store.version, views.look(self._store, folder.root, view))
             found = self._cached[view][1]
+        if view.settings:
+            found = self._with_settings(found)
         warnings = tuple(folder.warnings.copy().values())
         if self._asked_at - self._polled_at > SILENT_AFTER:
             warnings = (f"{folder.root} is slow or not responding.", *warnings)
         progress = None if self._loaded.is_set() else folder.progress
         return replace(found, progress=progress, warnings=warnings, time=time.time())
+
+    def _with_settings(self, found: Scalars) -> Scalars:
+        from gputui.scalars import hyperparameters  # PyYAML takes 20 ms
+
+        runs = found.runs[:MOST_LISTED]
+        for run in runs:
+            if time.monotonic() >= self._settings.get(run, (0, {}))[0]:
+                values = hyperparameters.read(os.path.join(self._folder.root, run))
+                self._settings[run] = (time.monotonic() + SETTINGS_KEPT_FOR, values)
+        by_run = {run: self._settings[run][1] for run in runs}
+        names = hyperparameters.differing(by_run)
+        settings = {run: {name: values[name] for name in names if name in values} for run, values in by_run.items()}
+        return replace(found, differing=tuple(names), settings=settings)
 
 
 class Watchers:
@@ -74,7 +94,7 @@ class Watchers:
         return watcher.look(view)
 
     def tail(self, root: str, reader: str) -> tuple[NewPoints, ...]:
-        tail = self._tails.setdefault((root, reader), Tail(Folder(os.path.expanduser(root))))
+        tail = self._tails.setdefault((root, reader), Tail(Folder(root)))
         found: dict[tuple[str, str], Array] = {}
         for run, tag, points in tail.poll(eager=True):
             found[run, tag] = _thinned(

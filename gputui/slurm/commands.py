@@ -1,4 +1,4 @@
-"""Runs Slurm's query commands, one at a time and with a deadline."""
+"""Runs Slurm's commands, one at a time and with a deadline."""
 
 import os
 import re
@@ -29,7 +29,7 @@ def installed() -> bool:
 
 def environment() -> dict[str, str]:
     """Without the variables by which another allocation, or the user's habits, would change a command."""
-    prefixes = ("SLURM_", "SRUN_", "SQUEUE_", "SINFO_", "SCONTROL_")
+    prefixes = ("SLURM_", "SRUN_", "SQUEUE_", "SINFO_", "SCONTROL_", "SCANCEL_", "SACCT_")
     return {
         name: value for name, value in os.environ.items() if name in KEPT_VARIABLES or not name.startswith(prefixes)
     }

@@ -1,4 +1,4 @@
-"""The user's jobs and the cluster's nodes."""
+"""The user's jobs and the cluster's nodes, asked for as seldom as will do."""
 
 import os
 import re
@@ -8,141 +8,31 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from gputui.model.cluster import Cluster, Job, Node
-from gputui.slurm import commands, reasons, spellings
+from gputui.model.cluster import ENDED, Cluster, Holders, Holding, Job
+from gputui.slurm import commands, endings, output, reasons, rows, spellings
+from gputui.system import background
 from gputui.system.errors import Failure
 
-JOBS_EVERY, NODES_EVERY = 30.0, 60.0
+JOBS_EVERY, NODES_EVERY, HOLDERS_EVERY, ACCOUNTING_EVERY = 30.0, 60.0, 60.0, 300.0
+AFTER_A_CANCEL = 2.0
+FILES_WAIT = 2.0
 MOST_QOS_ASKED = 3
-MOST_GPUS_ON_A_NODE = 256
-JOB_FIELDS = (
-    *("JobID", "JobArrayID", "State", "Partition", "QOS", "NumNodes", "NumTasks", "NodeList", "tres-alloc"),
-    *("tres-per-node", "tres-per-job", "tres-per-task", "TimeLimit", "StartTime", "Reason", "Name"),
-)
-NODE_FIELDS = (
-    "NodeList",
-    "Partition",
-    "StateLong",
-    "Gres",
-    "GresUsed",
-    "Available",
-    "CPUsState",
-    "Memory",
-    "AllocMem",
-    "Reason",
-)
+MOST_ENDED, MOST_OUTPUTS = 20, 100
+HOLDER_FIELDS = ("Partition", "UserName", "UserID", "EndTime", *rows.GPU_FIELDS)
 
 
-def _leading_number(text: str) -> int | None:
-    found = re.match("[0-9]{1,9}", text)
-    return int(found[0]) if found else None
-
-
-def parse_job(row: Sequence[str]) -> Job:
-    (
-        raw_id,
-        shown_id,
-        state,
-        partition,
-        qos,
-        nodes,
-        tasks,
-        node_list,
-        allotted,
-        *requests,
-        limit,
-        start,
-        reason,
-        name,
-    ) = row
-    per_node, per_job, per_task = map(spellings.gpu_count, requests)
-    node_count, starts, lasts = _leading_number(nodes), spellings.moment(start), spellings.seconds(limit)
-    # The allotment names GPUs only where the site accounts for them.
-    gpus = (
-        spellings.gpu_count(allotted)
-        or per_job
-        or per_node * (node_count or 1)
-        or per_task * (_leading_number(tasks) or 1)
-    )
-    try:
-        names = tuple(spellings.hosts(node_list))
-    except ValueError:
-        names = ()
-    held = None if reason in spellings.NOTHING else reason
-    return Job(
-        id=shown_id or raw_id,
-        raw_id=raw_id,
-        name=name,
-        state=state,
-        partition=partition,
-        qos="" if qos in spellings.NOTHING else qos,
-        nodes=names,
-        node_list=node_list,
-        node_count=node_count,
-        gpus=gpus,
-        starts=starts,
-        ends=starts + lasts if starts and lasts and state == "RUNNING" else None,
-        reason=held,
-        explanation=held and reasons.in_plain_words(held),
-    )
-
-
-def parse_nodes(rows: Sequence[Sequence[str]]) -> tuple[Node, ...]:
-    """sinfo repeats a node for each of its partitions."""
-    nodes: dict[str, Node] = {}
-    for name, partition, state, gres, used, availability, cpus, memory, allocated_memory, reason in rows:
-        if name not in nodes:
-            gpus = spellings.gpus_by_model(gres)
-            nodes[name] = Node(
-                name,
-                *spellings.node_state(state),
-                partitions=(),
-                gpus=gpus,
-                gpus_used=_gpus_taken(gpus, used),
-                reason=None if reason == "none" else reason,
-                full=_is_full(state, cpus, memory, allocated_memory),
-            )
-        node, partition = nodes[name], partition.removesuffix("*")
-        if availability.startswith(("down", "drain", "inact")):
-            node = replace(node, closed_partitions=(*node.closed_partitions, partition))
-        nodes[name] = replace(node, partitions=(*node.partitions, partition))
-    return tuple(nodes.values())
-
-
-def _gpus_taken(gpus: dict[str, int], used: str) -> dict[str, int]:
-    """By model. One shard in use keeps a whole GPU from a job that asks for one."""
-    taken = spellings.gpus_by_model(used)
-    if len(gpus) == 1:  # some releases name the model in only one of the two lists
-        taken = dict.fromkeys(gpus, sum(taken.values()))
-    for entry in spellings.parse_gres(used):
-        for position in spellings.shared_gpus(entry)[:MOST_GPUS_ON_A_NODE]:
-            likeliest = entry.model if entry.model and entry.model in gpus else _model_at(gpus, position)
-            left = [model for model in (likeliest, *gpus) if taken.get(model, 0) < gpus.get(model, 0)]
-            if left:
-                taken[left[0]] = taken.get(left[0], 0) + 1
-    return taken
-
-
-def _model_at(gpus: dict[str, int], position: int) -> str:
-    for model, count in gpus.items():
-        if position < count:
-            return model
-        position -= count
-    return ""
-
-
-def _is_full(state: str, cpus: str, memory: str, allocated_memory: str) -> bool:
-    """A job needs a CPU and some memory beside its GPU. `cpus` is allocated/idle/other/total."""
-    if state.lower().startswith("allocated") or re.match("[1-9][0-9]*/0/", cpus):
-        return True
-    return 0 < (_leading_number(memory) or 0) <= (_leading_number(allocated_memory) or 0)
+def _records(arguments: Sequence[str], fields: Sequence[str]) -> list[dict[str, str]]:
+    return [dict(zip(fields, row, strict=True)) for row in commands.table(arguments, fields)]
 
 
 class Queue:
     def __init__(self) -> None:
-        self._cluster = Cluster(0)
+        self._cluster, self._holders = Cluster(0), Holders(0)
         self._lock = threading.Lock()
-        self._jobs_due = self._nodes_due = 0.0
+        self._jobs_due = self._nodes_due = self._holders_due = self._accounting_due = 0.0
+        self._ended: dict[str, Job] = {}  # the controller forgets a job after five minutes
+        self._explained: set[tuple[str, float | None]] = set()
+        self._reading_files: background.Task[tuple[list[Job], list[Job]]] | None = None
 
     def read(self) -> Cluster:
         with self._lock:
@@ -150,26 +40,99 @@ class Queue:
             if now >= self._jobs_due:
                 self._jobs_due = now + JOBS_EVERY
                 try:
-                    jobs, nodes = self._jobs(), self._cluster.nodes
+                    (jobs, ended), nodes = self._with_outputs(*self._jobs()), self._cluster.nodes
                     if now >= self._nodes_due:
-                        nodes = parse_nodes(commands.table(("sinfo", "--all", "--Node"), NODE_FIELDS))
+                        nodes = rows.parse_nodes(commands.table(("sinfo", "--all", "--Node"), rows.NODE_FIELDS))
                         self._nodes_due = now + NODES_EVERY
-                    self._cluster = Cluster(time.time(), jobs, nodes)
+                    self._cluster = Cluster(time.time(), tuple(jobs), nodes, ended=tuple(ended))
                 except Failure as failure:
                     self._cluster = replace(self._cluster, error=str(failure))
             if self._cluster.error and not self._cluster.time:
                 raise Failure(self._cluster.error)
             return self._cluster
 
-    def _jobs(self) -> tuple[Job, ...]:
-        jobs = [parse_job(row) for row in commands.table(("squeue", "--me", "--all"), JOB_FIELDS)]
+    def _jobs(self) -> tuple[list[Job], list[Job]]:
+        """Those that wait or run, and those that have ended."""
+        listed = list(map(rows.parse_job, _records(("squeue", "--me", "--all", "--states=all"), rows.JOB_FIELDS)))
+        jobs = [job for job in listed if job.state not in ENDED]
         for qos in list({job.qos for job in jobs if job.qos and (job.reason or "").startswith("QOS")})[:MOST_QOS_ASKED]:
             with suppress(Failure):  # without accounting there are no limits to show
                 record = commands.ask("scontrol", "--oneliner", "show", "assoc_mgr", "flags=qos", f"qos={qos}")
                 jobs = [_with_limit(job, record) if job.qos == qos else job for job in jobs]
-        return tuple(sorted(jobs, key=lambda job: (job.state != "RUNNING", _leading_number(job.id) or 0, job.id)))
+        jobs.sort(key=lambda job: (job.state != "RUNNING", rows.leading_number(job.id) or 0, job.id))
+        return jobs, self._last_ended(listed)
+
+    def _last_ended(self, listed: Sequence[Job]) -> list[Job]:
+        known = self._ended
+        if time.monotonic() >= self._accounting_due:
+            self._accounting_due = float("inf")
+            with suppress(Failure):
+                known = {job.raw_id: job for job in endings.accounted()} | known
+                self._accounting_due = time.monotonic() + ACCOUNTING_EVERY
+        # One that was requeued is no longer among those that have ended.
+        known = known | {job.raw_id: job for job in listed if (job.raw_id, job.ends) not in self._explained}
+        ended = [job for job in known.values() if job.state in ENDED]
+        ended.sort(key=lambda job: (-(job.ends or 0), -(rows.leading_number(job.raw_id) or 0)))
+        self._ended = {job.raw_id: job for job in ended[:MOST_ENDED]}
+        return ended[:MOST_ENDED]
+
+    def _with_outputs(self, jobs: list[Job], ended: list[Job]) -> tuple[list[Job], list[Job]]:
+        """Without, if the file system hangs."""
+
+        def read() -> tuple[list[Job], list[Job]]:
+            running = [replace(job, output_written=_last_write(job)) for job in jobs[:MOST_OUTPUTS]]
+            explained = [job if (job.raw_id, job.ends) in self._explained else endings.with_cause(job) for job in ended]
+            return running + jobs[MOST_OUTPUTS:], explained
+
+        if self._reading_files is None or self._reading_files.wait():
+            self._reading_files = background.start(read)
+            if self._reading_files.wait(FILES_WAIT):
+                jobs, ended = self._reading_files.result()
+                self._ended = {job.raw_id: job for job in ended}
+                self._explained = {(job.raw_id, job.ends) for job in ended if job.cause}
+        return jobs, ended
+
+    def holders(self) -> Holders:
+        with self._lock:
+            if time.monotonic() >= self._holders_due:
+                holdings = _holdings(_records(("squeue", "--all", "--states=RUNNING"), HOLDER_FIELDS))
+                used = sum(sum(node.gpus_used.values()) for node in self._cluster.nodes)
+                self._holders = Holders(time.time(), holdings, max(used - sum(each.gpus for each in holdings), 0))
+                self._holders_due = time.monotonic() + HOLDERS_EVERY
+            return self._holders
+
+    def cancel(self, job: str) -> None:
+        job = re.sub(r"%[0-9]+", "", job)  # how many of an array may run at once
+        if not re.fullmatch(r"[0-9]+([_+][0-9]+|_\[[0-9,:-]+\])?", job):
+            raise Failure(f"{job!r} is not a job id that scancel takes.")
+        commands.ask("scancel", job)
+        self._jobs_due = time.monotonic() + AFTER_A_CANCEL
+
+
+def _last_write(job: Job) -> float | None:
+    return max(filter(None, map(output.written_at, (job.output, job.errors))), default=None)
 
 
 def _with_limit(job: Job, record: str) -> Job:
     limit = reasons.qos_limit(job.reason or "", record, os.getuid())
     return replace(job, explanation=f"{job.explanation}: {job.qos} allows {limit}") if limit else job
+
+
+def _holdings(records: Sequence[dict[str, str]]) -> tuple[Holding, ...]:
+    """By partition, and then the largest first."""
+    by_owner: dict[tuple[str, str], list[dict[str, str]]] = {}
+    for record in records:
+        if rows.gpus_of(record):
+            by_owner.setdefault((record["Partition"], record["UserName"]), []).append(record)
+    holdings = (
+        Holding(
+            partition,
+            user,
+            is_mine=jobs[0]["UserID"] == str(os.getuid()),
+            jobs=len(jobs),
+            gpus=sum(map(rows.gpus_of, jobs)),
+            next_end=min(filter(None, (spellings.moment(job["EndTime"]) for job in jobs)), default=None),
+        )
+        for (partition, user), jobs in by_owner.items()
+    )
+    return tuple(sorted(holdings, key=lambda each: (each.partition, -each.gpus, each.user)))

@@ -2,11 +2,13 @@
 
 import os
 import time
+from dataclasses import replace
 
 from gputui.gpu import mps
 from gputui.gpu.driver import Driver
 from gputui.host import usage
-from gputui.model.frame import Frame
+from gputui.host.traffic import HostTraffic
+from gputui.model.frame import Frame, Gpu
 from gputui.sources.processes import Processes
 from gputui.system.errors import Failure
 
@@ -17,6 +19,7 @@ class Collector:
         self.driver = Driver()
         self._processes = Processes()
         self._cpu = usage.HostCpu()
+        self._traffic = HostTraffic()
 
     def frame(self, timeout: float | None) -> Frame:
         """Rates are over the time since the previous frame, so the first frame has none."""
@@ -36,11 +39,16 @@ class Collector:
             cpu_count=os.cpu_count(),
             ram_used=ram_used,
             ram_total=ram_total,
-            gpus=tuple(card.gpu for card in cards),
+            gpus=tuple(_with_shared_memory(card.gpu, ram_used, ram_total) for card in cards),
             processes=mps.marked(self._processes.read(cards)),
             error=error,
+            **self._traffic.read(),  # type: ignore[arg-type]
         )
 
     def close(self) -> None:
         self.driver.close()
         self._processes.close()
+
+
+def _with_shared_memory(gpu: Gpu, ram_used: int | None, ram_total: int | None) -> Gpu:
+    return replace(gpu, memory_used=ram_used, memory_total=ram_total) if gpu.shares_memory and not gpu.error else gpu

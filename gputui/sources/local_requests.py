@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from gputui.host import ranks, targets
 from gputui.model import requests
 from gputui.model.captures import Capture, Captures, CaptureSummary
-from gputui.model.cluster import Cluster
+from gputui.model.cluster import Cluster, Holders, JobOutput
 from gputui.model.frame import Frame, Process
 from gputui.model.probe import Facts, Lines, Memory
 from gputui.model.requests import GpuDetails, ProcessDetails, Reading
@@ -16,6 +16,7 @@ from gputui.model.series import Logdirs, Scalars, ScalarUpdate
 from gputui.model.stacks import Dumps, Profile
 from gputui.probe import measuring
 from gputui.scalars import logdirs
+from gputui.slurm import output
 from gputui.slurm.queue import Queue
 from gputui.stacks import spying
 from gputui.system import background
@@ -165,3 +166,21 @@ def _read_capture(request: requests.ReadCapture, _machine: Machine) -> CaptureSu
 @answer.register
 def _read_cluster(_request: requests.ReadCluster, _machine: Machine) -> Cluster:
     return _queue().read()
+
+
+@answer.register
+def _read_holders(_request: requests.ReadHolders, _machine: Machine) -> Holders:
+    return _queue().holders()
+
+
+@answer.register
+def _read_job_output(request: requests.ReadJobOutput, _machine: Machine) -> JobOutput:
+    try:
+        return JobOutput(_now(), output.written_at(request.path) or 0, output.tail(request.path))
+    except OSError as error:
+        raise Failure(f"{request.path}: {error.strerror}. It may be on a node's own disk, or not made yet.") from None
+
+
+@answer.register
+def _cancel_job(request: requests.CancelJob, _machine: Machine) -> None:
+    _queue().cancel(request.job)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from gputui.gpu.card import CardReading
 from gputui.gpu.health import unattributed
-from gputui.host import procfs
+from gputui.host import procfs, traffic
 from gputui.host.identity import Identity, identify, user_name
 from gputui.host.scanner import Member, ProcessScanner
 from gputui.model.frame import Gpu, GpuUse, Process
@@ -35,6 +35,7 @@ class Processes:
         self._reports = torch_memory.Reports()
         self._variables: dict[int, dict[str, str]] = {}
         self._changed: set[int] = set()
+        self._read_rates = traffic.Rates[tuple[int, int]]()
 
     def read(self, cards: Sequence[CardReading]) -> tuple[Process, ...]:
         uses: dict[int, list[GpuUse]] = {}
@@ -46,6 +47,8 @@ class Processes:
         identities = self._identities.get(stats, LOOKUP_DEADLINE, renew=filter(self._may_be_renamed, stats))
         users = self._users.get((found.uid for found in identities.values() if found.uid is not None), LOOKUP_DEADLINE)
         reports = self._read_reports(identities, members)
+        if self._read_rates.are_due:
+            self._read_rates.update(_bytes_read(stats, identities))
         processes = []
         for pid, (origin, stat, minors) in sorted(members.items()):
             gpus = tuple(uses.get(pid) or _sole_card(minors, [card.gpu for card in cards]))
@@ -72,6 +75,7 @@ class Processes:
                 state=stat.state,
                 cpu=self._cpu(key, stat, counted_at),
                 rss=stat.rss,
+                read_rate=self._read_rates.latest.get(key),
                 steps=report.steps if report else None,
                 step_time=report.step_time if report else None,
                 gpus=gpus,
@@ -125,6 +129,22 @@ class Processes:
         share = 100 * (stat.cpu_ticks - self._cpu_ticks[key]) / procfs.TICKS_PER_SECOND / (now - self._counted_at)
         # The kernel counts in whole ticks, which over a short time can add up to more than the threads had.
         return min(round(share), 100 * stat.threads)
+
+
+def _bytes_read(
+    stats: dict[tuple[int, int], procfs.Stat], identities: dict[tuple[int, int], Identity]
+) -> dict[tuple[int, int], int]:
+    """With those of each one's children, whose counts the kernel also adds to it when they end."""
+    readable = (key for key, found in identities.items() if key in stats and os.getuid() in (0, found.uid))
+    own = {key: count for key in readable if (count := traffic.bytes_read(key[0])) is not None}
+    by_pid, totals = {key[0]: key for key in own}, dict(own)
+    for key, count in own.items():
+        seen, parent = {key}, by_pid.get(stats[key].parent)
+        while parent and parent not in seen:
+            totals[parent] += count
+            seen.add(parent)
+            parent = by_pid.get(stats[parent].parent)
+    return totals
 
 
 def _is_unexplained(card: CardReading) -> bool:

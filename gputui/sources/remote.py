@@ -11,7 +11,7 @@ from typing import Any
 from gputui.model import requests
 from gputui.model.frame import Frame
 from gputui.model.requests import Answer, Reach, Request
-from gputui.model.series import Logdirs
+from gputui.model.series import BETWEEN_FOLDERS, Logdirs
 from gputui.remote import routes
 from gputui.remote.link import CONNECTING, Link
 from gputui.slurm import commands, placement
@@ -74,7 +74,8 @@ class RemoteSource:
     def _is_visible_here(self, request: Request[Any]) -> bool:
         """Large files are read on this side where that can be done: the agent's memory counts against the job's."""
         if isinstance(request, requests.ReadScalars | requests.TailScalars):
-            return (request.host, request.folder) not in self._not_shared and _exists(request.folder)
+            folders = request.folder.split(BETWEEN_FOLDERS)
+            return all((request.host, folder) not in self._not_shared and _exists(folder) for folder in folders)
         if isinstance(request, requests.ReadCapture):
             return _exists(request.report.removesuffix(".nsys-rep") + ".sqlite")
         return False

@@ -2,6 +2,7 @@
 
 import math
 import re
+import signal
 import time
 
 UNKNOWN = "N/A"
@@ -22,6 +23,10 @@ def size(count: float | None) -> str:
         if count >= 0.98 * 2**power:
             return f"{count / 2**power:.0f}{unit}"
     return f"{count:.0f}B"
+
+
+def rate(count: float | None) -> str:
+    return UNKNOWN if count is None else f"{size(count)}/s"
 
 
 def used_of(used: float | None, total: float | None) -> str:
@@ -85,6 +90,10 @@ def clock(moment: float, layout: str = "%H:%M:%S") -> str:
         return time.strftime(layout, time.localtime(moment))
     except (OverflowError, OSError, ValueError):
         return UNKNOWN
+
+
+def signal_name(number: int) -> str:
+    return signal.Signals(number).name if number in list(signal.Signals) else f"signal {number}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,6 +1,6 @@
 """Questions that take over the footer and the keyboard."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from gputui.system.text import clean
@@ -12,10 +12,12 @@ LONGEST_ENTRY = 4096
 @dataclass
 class Confirm:
     question: str
-    confirmed: Callable[[], None]
+    confirmed: Callable[[], None] = lambda: None
+    listed: Sequence[str] = ()
 
     def draw(self, width: int) -> list[Line]:
-        return [*wrap(self.question, width, "warn bold"), _hints(("y", "yes"), ("any other key", "no"))]
+        listed = (line for text in self.listed for line in wrap(text, width, indent="   "))
+        return [*wrap(self.question, width, "warn bold"), *listed, _hints(("y", "yes"), ("any other key", "no"))]
 
 
 @dataclass(eq=False)

@@ -12,7 +12,7 @@ from gputui.ui.scrolling import Size, Viewport
 from gputui.ui.state import ScreenState
 from gputui.views.gpus import gpu_table
 from gputui.views.processes import no_processes, process_table
-from gputui.views.spans import Line, rule, spread
+from gputui.views.spans import Line, crop, line_cells, rule, spread
 from gputui.views.table import Table, highlighted
 
 BlockName = Literal["top", "nodes", "gpus", "processes", "progress", "panel", "bottom"]
@@ -92,7 +92,7 @@ def _stack(blocks: dict[BlockName, Block], layout: Layout, screen_height: int) -
 
 def _gpus(state: ScreenState, moment: Moment, height: int) -> Block:
     selection, width = state.selection, state.size.width
-    viewport = selection.unit_scroll.viewport(len(selection.units), height, selection.selected_unit)
+    viewport = selection.unit_scroll.viewport(len(selection.units), height, selection.unit_in_use)
     table = gpu_table(moment.frame, selection.units[viewport.top : viewport.stop], width, moment)
     heading = spread(table.heading(), _position(viewport), width)
     return _list_block(state, heading, table.lines(), viewport, selection.selected_unit)
@@ -101,12 +101,23 @@ def _gpus(state: ScreenState, moment: Moment, height: int) -> Block:
 def _processes(state: ScreenState, moment: Moment, height: int) -> tuple[Block, Table[ProcessRow]]:
     selection, width, listing = state.selection, state.size.width, state.selection.listing
     viewport = selection.row_scroll.viewport(len(selection.rows), height, selection.selected_row)
-    table = process_table(moment.frame, selection.rows[viewport.top : viewport.stop], width, moment)
-    note: Line = [(f"filter: {listing.filter} ", "warn")] if listing.filter else []
-    heading = spread(table.heading(listing.sort, listing.descending), note + _position(viewport), width)
+    table = process_table(moment.frame, selection.rows[viewport.top : viewport.stop], width, moment, selection.marks)
+    notes = (
+        f"{len(selection.marked)} marked" if selection.marks else "",
+        f"only {listing.chosen}" if str(listing.chosen) else "",
+        f"filter: {listing.filter}" if listing.filter else "",
+    )
+    note: Line = [(f"{text} ", "warn") for text in notes if text]
+    note += _position(viewport)
+    heading = spread(
+        crop(table.heading(listing.sort, listing.descending), max(width - line_cells(note) - 1, width // 2)),
+        note,
+        width,
+    )
     block = _list_block(state, heading, table.lines(), viewport, selection.selected_row)
     if not selection.rows:
-        empty = "No process matches. Esc clears the filter." if listing.filter else no_processes(moment.frame)
+        empty = "No process is among those chosen. o shows all." if listing.narrows else no_processes(moment.frame)
+        empty = "No process matches. Esc clears the filter." if listing.filter else empty
         block.lines.append([(" " + empty, "muted")])
     return block, table
 

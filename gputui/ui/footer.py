@@ -26,6 +26,23 @@ IN_A_REPLAY = (
     Hint("}", "event"),
     Hint(">", "faster"),
 )
+ON_THE_LIVE_SCREEN = (
+    Hint("w", "why"),
+    Hint("g", "lines"),
+    Hint("M", "memory"),
+    Hint("d", "dump"),
+    Hint("K", "kill"),
+    Hint("/", "filter"),
+    Hint("u", "users"),
+    Hint("s", "scalars"),
+)
+WITH_MARKS = (
+    Hint("T", "terminate"),
+    Hint("K", "kill"),
+    Hint("I", "interrupt"),
+    Hint("x", "mark"),
+    Hint("escape", "unmark"),
+)
 AT_THE_RIGHT = (Hint("?", "help"), Hint("q", "quit"))
 
 
@@ -44,7 +61,7 @@ def draw_footer(state: ScreenState) -> Footer:
 
 
 def _leading_hints(state: ScreenState) -> list[Hint]:
-    hints = []
+    hints = list(WITH_MARKS) if state.selection.marks and state.feed.live and not state.maximized else []
     if state.maximized:
         hints.append(Hint("escape", "back"))
     elif state.feed.frozen:
@@ -57,8 +74,7 @@ def _leading_hints(state: ScreenState) -> list[Hint]:
         hints.append(Hint("m", "demo"))
     if state.shows_nodes:
         hints += [Hint("enter", "node"), Hint("w", "why"), Hint("D", "ranks")]
-    if not state.feed.live:
-        hints += IN_A_REPLAY
+    hints += ON_THE_LIVE_SCREEN if state.feed.live else IN_A_REPLAY
     return hints
 
 

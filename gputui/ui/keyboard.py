@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from gputui.model.process_rows import SORT_COLUMNS
-from gputui.ui import form_keys, keys, row_keys
+from gputui.ui import form_keys, keys, row_keys, signalling
 from gputui.ui.dialogs import Confirm, Field, Form
 from gputui.ui.monitor import Effect, Monitor
 from gputui.ui.nodes import selected_node
@@ -19,6 +19,7 @@ from gputui.ui.panels.panel import Panel
 from gputui.ui.panels.scalars import ScalarsPanel
 from gputui.ui.panels.stack import RanksPanel, StackPanel
 from gputui.ui.panels.top import TopPanel
+from gputui.ui.panels.users import UsersPanel
 from gputui.ui.panels.why import WhyPanel
 from gputui.ui.scrolling import FAR
 from gputui.views.spans import as_text
@@ -37,6 +38,7 @@ PANELS: dict[str, type[Panel]] = {
     "details": DetailsPanel,
     "environment": EnvironmentPanel,
     "jobs": JobsPanel,
+    "users": UsersPanel,
 }
 # These work in a dialog and in the palette too.
 TERMINAL_KEYS = {"ctrl+c": Effect("quit"), "ctrl+z": Effect("suspend"), "ctrl+l": Effect("redraw")}
@@ -149,13 +151,16 @@ def _effect(effect: Effect, monitor: Monitor) -> None:
 
 ACTIONS: dict[str, Callable[[Monitor], None]] = {
     "filter": _filter,
+    "mine": Monitor.toggle_mine,
+    "mark": signalling.mark,
+    "mark_job": signalling.mark_job,
     "tree": Monitor.toggle_tree,
     "sort_next": partial(_sort_beside, 1),
     "sort_previous": partial(_sort_beside, -1),
     "reverse": lambda monitor: monitor.sort_by(monitor.state.selection.listing.sort),
-    "terminate": partial(row_keys.offer_signal, "SIGTERM"),
-    "kill": partial(row_keys.offer_signal, "SIGKILL"),
-    "interrupt": partial(row_keys.offer_signal, "SIGINT"),
+    "terminate": partial(signalling.offer_signal, "SIGTERM"),
+    "kill": partial(signalling.offer_signal, "SIGKILL"),
+    "interrupt": partial(signalling.offer_signal, "SIGINT"),
     "next": partial(row_keys.step_with_panel, 1),
     "previous": partial(row_keys.step_with_panel, -1),
     "pause": Monitor.toggle_pause,

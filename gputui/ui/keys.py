@@ -29,7 +29,7 @@ FORM = "In a prompt"
 # Actions on the selected row, which are refused unless it is in view.
 ON_A_ROW = frozenset(
     {"why", "lines", "memory", "dump", "top", "flame", "nsys", "scalars", "details", "environment"}
-    | {"terminate", "kill", "interrupt"}
+    | {"terminate", "kill", "interrupt", "mark", "mark_job"}
 )
 MOVES = frozenset({"up", "down", "left", "right", "page_up", "page_down", "first", "last"})
 
@@ -46,16 +46,20 @@ KEYS: dict[str, tuple[Key, ...]] = {
         _key("n", "nsys", "capture with Nsight Systems", "nsys"),
         _key("s", "scalars", "TensorBoard scalars", "scalars"),
         _key("enter", "details", "details of the card and the process", "details"),
-        _key("/", "filter", "filter by words, gpu:N or rank:N", "filter"),
+        _key("/", "filter", "filter by words, user:NAME, gpu:0-3, rank:N, job:ID or !word", "filter"),
+        _key("o", "mine", "only your own processes, or all", "mine"),
+        _key("u", "users", "totals by user", "users"),
         _key("ctrl+p", "palette", "find a command by its name", "commands"),
         _key("t", "tree", "process tree, with children such as DataLoader workers", "tree"),
         _key("e", "environment", "environment, secrets masked", "env"),
         _key(",", "sort_previous", "sort by the previous column"),
         _key(".", "sort_next", "sort by the next column", "sort"),
         _key("R", "reverse", "reverse the order"),
-        _key("T", "terminate", "terminate the process (SIGTERM), after confirming", "terminate"),
-        _key("K", "kill", "kill the process (SIGKILL), after confirming"),
-        _key("I", "interrupt", "interrupt the process (SIGINT), after confirming"),
+        _key("x", "mark", "mark the process for a signal, or unmark it", "mark"),
+        _key("X", "mark_job", "mark all processes of its job on this node"),
+        _key("T", "terminate", "terminate it, or the marked ones (SIGTERM), after confirming", "terminate"),
+        _key("K", "kill", "kill it, or the marked ones (SIGKILL), after confirming", "kill"),
+        _key("I", "interrupt", "interrupt it, or the marked ones (SIGINT), after confirming"),
         _key("space", "pause", "pause or go on", "pause"),
         _key("[", "earlier", "back in time"),
         _key("]", "later", "forward in time"),
@@ -74,7 +78,7 @@ KEYS: dict[str, tuple[Key, ...]] = {
         _key("tab", "next", "select the next row, and take the open panel along"),
         _key("shift+tab", "previous", "select the previous row, and take the open panel along"),
         _key("m", "demo", "play the demo, where there is no GPU"),
-        _key("escape", "back", "back: from a panel, a filter, a node, a job or the demo"),
+        _key("escape", "back", "back: from a panel, marks, a filter, a node, a job or the demo"),
         _key("? h", "help", "help"),
         _key("ctrl+l", "redraw", "redraw the screen"),
         _key("ctrl+z", "suspend", "suspend gputui; the shell's fg brings it back"),
@@ -145,7 +149,9 @@ KEYS: dict[str, tuple[Key, ...]] = {
         _key("left", "left", "the tag to the left, or in one chart the cursor"),
         _key("right", "right", "the same to the right"),
         _key("/", "filter", "filter tags by words or globs", "tags"),
-        _key("r", "filter_runs", "filter runs", "runs"),
+        _key("v", "runs", "list the runs, to switch them on and off and see their hyperparameters", "runs"),
+        _key("i", "outliers", "let outliers set the axis, or ignore them", "outliers"),
+        _key("r", "filter_runs", "filter runs"),
         _key("z", "smoothing", "smoothing: 0, 0.6, 0.9 or 0.99", "smooth"),
         _key("g", "logarithmic", "log scale", "log"),
         _key("x", "axis", "steps, or time with the GPU's history below", "time"),
@@ -153,6 +159,15 @@ KEYS: dict[str, tuple[Key, ...]] = {
         _key("-", "zoom_out", "show everything"),
         _key("a", "all_runs", "with or without the earlier runs beside the job's own", "all runs"),
         _key("o", "folder", "open another folder for this process"),
+        _key("O", "add_folder", "add a folder to those shown"),
+    ),
+    "Runs": (
+        _key("space enter", "open", "switch the run on or off", "on/off"),
+        _key("o", "only", "only this run", "only"),
+        _key("a", "all", "all runs", "all"),
+        _key("left", "left", "earlier hyperparameters"),
+        _key("right", "right", "further hyperparameters"),
+        _key("v", "charts", "back to the charts"),
     ),
     "Captures": (
         _key("enter", "open", "open an earlier capture", "open"),
@@ -169,7 +184,15 @@ KEYS: dict[str, tuple[Key, ...]] = {
         _key(",", "sort_previous", "sort by the previous column"),
         _key("o", "captures", "earlier captures", "earlier"),
     ),
-    "Jobs": (_key("enter", "open", "open the job", "open"),),
+    "Jobs": (
+        _key("enter", "open", "open the job, or the output of one that has ended", "open"),
+        _key("o", "output", "the end of its output, as it grows", "output"),
+        _key("X", "cancel", "cancel the job, after confirming", "cancel"),
+        _key("u", "holders", "who holds each partition's GPUs", "holders"),
+    ),
+    "A job's output": (_key("e", "stream", "its standard error, or its standard output", "errors"),),
+    "Holders": (_key("r", "refresh", "ask again, at most once a minute", "again"),),
+    "Users": (_key("enter", "open", "list only that user's processes", "filter"),),
     NODES: (
         _key("enter", "enter", "go into the node"),
         _key("up k", "up", "the node above"),

@@ -11,7 +11,7 @@ from gputui.views.header import header
 from gputui.views.spans import Line, crop, styled, wrap
 
 ROOMY = 30  # rows from which blocks are set apart by a blank line
-CHARTS_ALWAYS_FROM = 22  # rows below the cards from which charts get a share however many processes there are
+ROOM_FOR_A_PANEL = 18  # rows
 LONGEST_NOTICE = 6
 
 
@@ -79,8 +79,11 @@ def _share_with_rows(layout: Layout, state: ScreenState) -> None:
     if state.progress and not state.feed.frozen and (gap or not layout.panel):
         layout.progress, layout.shows_progress = len(state.progress.lines()), True
 
+    wants_room = layout.panel is not None and layout.panel.wants_room
     if units:
         most = (height - 4) // 2 if layout.panel else height - 9
+        if wants_room:
+            most = height - len(layout.top) - layout.progress - max(2 * height // 3, ROOM_FOR_A_PANEL) - 3 - 2 * gap
         layout.gpu_rows = min(units, max(most, 1))
         layout.gpus = layout.gpu_rows + 1
     room = height - len(layout.top) - layout.gpus - layout.progress
@@ -88,10 +91,12 @@ def _share_with_rows(layout: Layout, state: ScreenState) -> None:
         layout.gpus, room = layout.gpus + 1, room - 1
 
     wanted = max(rows, 1) + 1 + gap
-    if layout.panel:
+    if wants_room:
+        listed = min(wanted, max(room - max(2 * height // 3, ROOM_FOR_A_PANEL), 2 + gap))
+    elif layout.panel:
         listed = min(wanted, max(room // 4, 2))
-    elif units and (room - wanted > LEAST_HEIGHT or room >= CHARTS_ALWAYS_FROM):
-        layout.panel, listed = state.charts, min(wanted, room - room // 3)
+    elif units and room - wanted > LEAST_HEIGHT:
+        layout.panel, listed = state.charts, wanted
     else:
         listed = room
     free = room - (len(layout.bottom) - 1)
@@ -112,7 +117,7 @@ def _top_lines(state: ScreenState, moment: Moment) -> list[Line]:
     if state.recording.on:
         words.append("REC")
     badges = [span for word in words for span in ((f" {word} ", "warn bold reverse"), (" ", ""))]
-    lines = [_bar(header(moment.frame, width, badges), width)]
+    lines = [_bar(header(moment.frame, width, badges, moment), width)]
     if timeline := feed.timeline(width):
         lines.append(timeline)
     if feed.error:

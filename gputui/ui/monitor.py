@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from gputui.model.events import Event
 from gputui.model.frame import STARTING, Frame
-from gputui.model.process_rows import Listing
+from gputui.model.process_rows import Chosen, Listing
 from gputui.model.requests import Answer, Request
 from gputui.system import background, formats
 from gputui.ui.capture_watch import CaptureWatch
@@ -167,7 +167,7 @@ class Monitor:
             return
         if state.selection.host not in (None, moment.frame.host):
             state.selection, state.progress = Selection(state.selection.listing), None
-        state.selection.update(moment.frame, self.clock(), reorder)
+        state.selection.update(moment, self.clock(), reorder)
 
     def filter_rows(self, text: str) -> None:
         self.state.selection.listing.filter = text
@@ -177,6 +177,13 @@ class Monitor:
         """The same column again reverses the order."""
         listing = self.state.selection.listing
         listing.sort, listing.reverse = column, column == listing.sort and not listing.reverse
+        listing.mine_first = False
+        self.relist(reorder=True)
+
+    def toggle_mine(self) -> None:
+        self.show(None)
+        listing = self.state.selection.listing
+        listing.chosen = Chosen(frozenset()) if listing.chosen == Chosen() else Chosen()
         self.relist(reorder=True)
 
     def toggle_tree(self) -> None:
@@ -241,6 +248,8 @@ class Monitor:
             state.panel_maximized = False
         elif state.panel:
             self.show(None)
+        elif state.selection.marks:
+            state.selection.marks.clear()
         elif state.selection.listing.filter:
             self.filter_rows("")
         elif self.feed.frozen:

@@ -1,17 +1,10 @@
 """The keys that act on the selected row. They act only while the user can see what that is."""
 
-from functools import partial
-
-from gputui.model.requests import SendSignal, SignalName, Target
-from gputui.system import formats
-from gputui.ui.dialogs import Confirm
 from gputui.ui.monitor import Monitor
 from gputui.ui.panels.panel import Panel
 from gputui.ui.selection import Subject
-from gputui.views.spans import shorten
 
 SELECT_FIRST = "Select a process first, with ↑ and ↓."
-VERBS = {"SIGTERM": "Terminate", "SIGKILL": "Kill", "SIGINT": "Interrupt"}
 
 
 def open_on_selection(monitor: Monitor, kind: type[Panel]) -> None:
@@ -19,7 +12,7 @@ def open_on_selection(monitor: Monitor, kind: type[Panel]) -> None:
     if kind.opens_over_nodes and state.shows_nodes:
         monitor.open(kind)
         return
-    if not (_named_by_the_panel(monitor) or _require_in_view(monitor)):
+    if not (_named_by_the_panel(monitor) or require_in_view(monitor)):
         return
     if kind.needs_process:
         _select_sole_process(monitor)
@@ -28,27 +21,6 @@ def open_on_selection(monitor: Monitor, kind: type[Panel]) -> None:
         monitor.warn(SELECT_FIRST)
     else:
         monitor.open(kind, subject)
-
-
-def offer_signal(signal: SignalName, monitor: Monitor) -> None:
-    """The only path from a key to a signal. `y` reaches the process named in the question, whatever the rows do."""
-    if not monitor.can_ask(SendSignal):
-        monitor.warn("This is a recording: there is no process to signal.")
-        return
-    if not _require_in_view(monitor):
-        return
-    subject = monitor.state.selection.subject
-    if not (subject and subject.process):
-        monitor.warn(SELECT_FIRST)
-        return
-    host, process = subject.host, subject.process
-    user = f"{process.user}'s " if process.user else ""
-    command = shorten(formats.command(process.command), 120)
-    question = f"{VERBS[signal]} {user}process {process.pid} on {host} with {signal}?  {command}"
-    request = SendSignal(host, Target.of(process), signal)
-    send = partial(monitor.ask, request, lambda _: monitor.tell(f"Sent {signal} to process {process.pid}."))
-    monitor.state.selection.pin()
-    monitor.open_dialog(Confirm(question, send))
 
 
 def step_with_panel(step: int, monitor: Monitor) -> None:
@@ -72,11 +44,11 @@ def _named_by_the_panel(monitor: Monitor) -> bool:
     return panel.names_subject and subject.process is not None and panel.subject.key == subject.key
 
 
-def _require_in_view(monitor: Monitor) -> bool:
+def require_in_view(monitor: Monitor) -> bool:
     """If the selection is not, this brings it into view where it can, and says why the key did nothing."""
     state, selection, blocks = monitor.state, monitor.state.selection, monitor.drawing.blocks
     if not state.highlights_selection:
-        monitor.warn("That key is for a process. Enter opens the job, and Esc closes this list.")
+        monitor.warn("That key is for a process. Esc closes this list.")
         return False
     if state.shows_nodes:
         monitor.enter_node()

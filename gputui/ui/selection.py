@@ -1,13 +1,17 @@
 """The rows of cards and processes as one list, and the selection in it."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from gputui.gpu.cuda_order import Unit
 from gputui.model.frame import Frame, Process
+from gputui.model.history import Moment
 from gputui.model.process_rows import Listing, ProcessRow, process_rows
 from gputui.ui.scrolling import Scroll, clamp
 from gputui.views.gpus import units_of
+from gputui.views.processes import row_words
+from gputui.views.spans import plain
 
 HOLD_FOR = 3.0  # seconds in which nothing changes under a key that is about to be pressed
 
@@ -42,6 +46,7 @@ class Selection:
         self.rows: list[ProcessRow] = []
         self.position: int | None = None  # among the units, and then the rows
         self.unit_scroll, self.row_scroll = Scroll(), Scroll()
+        self.marks: set[tuple[int, int | None]] = set()  # the identities of processes
         self._frame: Frame | None = None
         self._chosen = False  # by the user, and so never moved for them
         self._moved_at = self._exited_at = -math.inf
@@ -56,6 +61,12 @@ class Selection:
         if self.position is not None and self.position < len(self.units):
             return self.position
         return None
+
+    @property
+    def unit_in_use(self) -> int | None:
+        """The selected one, or that of the selected process."""
+        subject = self.subject
+        return self._find(subject._replace(process=None)) if subject else None
 
     @property
     def selected_row(self) -> int | None:
@@ -75,15 +86,24 @@ class Selection:
             return Subject(self._frame.host, process=process)
         return Subject(self._frame.host, use.gpu, use.mig, process)
 
-    def update(self, frame: Frame, now: float, reorder: bool = False) -> None:
+    @property
+    def marked(self) -> list[Process]:
+        return [each for each in self._frame.processes if each.identity in self.marks] if self._frame else []
+
+    def toggle_marks(self, processes: Iterable[Process]) -> None:
+        identities = {process.identity for process in processes}
+        self.marks = self.marks - identities if identities <= self.marks else self.marks | identities
+
+    def update(self, moment: Moment, now: float, reorder: bool = False) -> None:
         """Keeps the selection on its process. If that is gone, nothing is selected: a key must not hit a neighbour."""
-        before = self.subject
+        before, frame = self.subject, moment.frame
         held_order = None
         if not reorder and now - self._moved_at < HOLD_FOR:
             held_order = {row.key: place for place, row in enumerate(self.rows)}
         if self.position is not None:
             self._last_position = self.position
-        self._frame, self.units, self.rows = frame, units_of(frame), process_rows(frame, self.listing, held_order)
+        self._frame, self.units = frame, units_of(frame)
+        self.rows = process_rows(frame, self.listing, held_order, lambda row: plain(row_words(frame, row, moment)))
         self.position = self._find(before) if before else None
         if before and before.process and self.position is None and not reorder:
             self._exited_at = now
@@ -111,7 +131,7 @@ class Selection:
         for at, row in enumerate(self.rows):
             if frame.owns(row.process):
                 return len(self.units) + at
-        if self.listing.filter and self.rows:
+        if self.listing.narrows and self.rows:
             return len(self.units)
         return 0 if self.units or self.rows else None
 

@@ -4,13 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gputui.model.cluster import Cluster, Job, Node
+from gputui.model.cluster import ENDED, Cluster, Holders, Holding, Job, Node
 from gputui.system import formats
 from gputui.views import glyphs
-from gputui.views.spans import UNLIMITED, Line, joined
+from gputui.views.spans import UNLIMITED, Line, joined, wrap
 from gputui.views.table import Column, Elastic, Table
 
 MOST_NODES_NAMED = 8
+QUIET_FROM = 300  # seconds
+UNREMARKABLE = ("COMPLETED", "CANCELLED")
 
 
 class Pool(NamedTuple):
@@ -39,23 +41,67 @@ def pools(cluster: Cluster) -> list[Pool]:
     ]
 
 
+def how_it_ended(job: Job) -> str:
+    code = formats.signal_name(job.signal) if job.signal else ""
+    if job.status or job.state == "COMPLETED":
+        code = f"status {job.status or 0}"
+    return ": ".join(filter(None, (code, job.cause)))
+
+
+def holder_lines(holders: Holders, width: int) -> list[Line]:
+    def next_end(holding: Holding) -> tuple[str, str]:
+        return f"in {formats.duration(holding.next_end - holders.time)}" if holding.next_end else "", "muted"
+
+    most = max((holding.gpus for holding in holders.holdings), default=1)
+    columns: list[Column[Holding] | Elastic[Holding]] = [
+        Column("PARTITION", lambda holding: (holding.partition, "bold"), right=False),
+        Column("USER", lambda holding: (holding.user, "accent" if holding.is_mine else ""), right=False),
+        Column("GPUS", lambda holding: (str(holding.gpus), "util")),
+        Elastic("", lambda holding, size: glyphs.bar(holding.gpus / most, size, "util"), 6, 16, priority=10),
+        Column("JOBS", lambda holding: (str(holding.jobs), "")),
+        Column("FIRST TIME LIMIT", next_end, priority=20),
+    ]
+    table = Table(columns, holders.holdings, width)
+    lines = (
+        [table.heading(), *table.lines()] if holders.holdings else [[(" No job that Slurm shows has a GPU.", "muted")]]
+    )
+    if holders.unaccounted:
+        text = f"In use besides: {holders.unaccounted:,}, by jobs that Slurm hides or that name no number of GPUs."
+        lines += wrap(text, min(width, 120), "muted")
+    return lines
+
+
 def jobs_table(jobs: Sequence[Job], now: float, width: int) -> Table[Job]:
     def when(job: Job) -> tuple[str, str]:
+        if job.ends and job.state in ENDED:
+            return f"{formats.duration(now - job.ends)} ago", "muted"
         if job.ends:
             return f"{formats.duration(job.ends - now)} left", "warn" if job.ends - now < 900 else ""
         return (f"in {formats.duration(job.starts - now)}" if job.state == "PENDING" and job.starts else ""), "muted"
 
     def where(job: Job, _: int) -> Line:
-        return [(job.node_list, "")] if job.nodes else [(job.explanation or "", "muted")]
+        if job.state in ENDED:
+            return [(how_it_ended(job), "muted" if job.state in UNREMARKABLE else "")]
+        if not job.nodes:
+            return [(job.explanation or "", "muted")]
+        quiet = now - (job.output_written or now)
+        return [
+            (job.node_list, ""),
+            (f"  no output for {formats.duration(quiet)}" if quiet >= QUIET_FROM else "", "warn"),
+        ]
+
+    def state(job: Job) -> tuple[str, str]:
+        tones = dict.fromkeys(ENDED, "bad") | dict.fromkeys(UNREMARKABLE, "muted") | {"RUNNING": "good"}
+        return job.state.lower().replace("_", " "), tones.get(job.state, "warn")
 
     columns: list[Column[Job] | Elastic[Job]] = [
         Column("JOB", lambda job: (job.id, "bold"), most=16),
         Column("NAME", lambda job: (job.name, ""), right=False, most=max(width // 8, 8)),
-        Column("STATE", lambda job: (job.state.lower(), "good" if job.state == "RUNNING" else "warn"), right=False),
+        Column("STATE", state, right=False),
         Column("PARTITION", lambda job: (job.partition, ""), right=False, most=14, priority=20),
         Column("GPUS", lambda job: (formats.number(job.gpus), "util")),
         Column("TIME", when),
-        Elastic("NODES OR REASON", where, 34, UNLIMITED),
+        Elastic("NODES, REASON OR CAUSE", where, 34, UNLIMITED),
     ]
     return Table(columns, jobs, width)
 

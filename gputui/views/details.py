@@ -122,6 +122,12 @@ def _memory(frame: Frame, gpu: Gpu, numbers: Mapping[str, Any]) -> Section:
         Fact("FB total", _mebibytes(gpu.memory_total)),
         Fact("BAR1", _pair(size(numbers.get("memory.bar1_used")), size(numbers.get("memory.bar1_total")))),
     ]
+    if gpu.shares_memory:
+        facts = [
+            Fact("Shared", "with the host, whose RAM this is"),
+            Fact("Used by both", _mebibytes(gpu.memory_used), "memory"),
+            Fact("In all", _mebibytes(gpu.memory_total)),
+        ]
     if unowned := health.unattributed_on(frame, gpu):
         facts.append(Fact("Unattributed", f"{size(unowned)}, of no process that the driver lists", "warn"))
     return "Memory", facts

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from gputui.diagnose import deaths
 from gputui.model.endings import Ending, Holder, OutOfMemory, Raised
 from gputui.model.events import Event
 from gputui.model.frame import Frame, Gpu, Process
@@ -47,7 +46,7 @@ def _headline(ending: Ending) -> Line:
     tone = {"finished": "good", None: "warn"}.get(ending.cause, "bad")
     about = [formats.clock(ending.time, "%m-%d %H:%M:%S"), ending.member.host, f"PID {ending.member.pid}"]
     if ending.signal:
-        about.append(deaths.signal_name(ending.signal))
+        about.append(formats.signal_name(ending.signal))
     if ending.status is not None:
         about.append(f"status {ending.status}")
     return [(" ", ""), (f" {ending.cause or 'not seen'} ", f"{tone} bold reverse"), ("  " + ", ".join(about), "muted")]

@@ -1,11 +1,12 @@
 """Small pictures in text, and their ASCII stand-ins."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from gputui.views.spans import Line, cells
 
 BRAILLE = 0x2800
+_BLOCKS = "▁▂▃▄▅▆"
 _LEFT_DOTS = (0, 0x40, 0x44, 0x46, 0x47)
 _RIGHT_DOTS = (0, 0x80, 0xA0, 0xB0, 0xB8)
 
@@ -15,6 +16,14 @@ def sparkline(shares: Sequence[float]) -> str:
     levels = [0 if math.isnan(share) else 1 + min(max(round(share * 0.03), 0), 3) for share in shares]
     pairs = zip(levels[::2], levels[1::2], strict=True)
     return "".join(chr(BRAILLE + _LEFT_DOTS[left] + _RIGHT_DOTS[right]) for left, right in pairs)
+
+
+def load_line(shares: Iterable[float]) -> str:
+    """A share to a cell. The highest leaves room above it, so that the lines of busy cards stay apart."""
+    steps = len(_BLOCKS) - 1
+    return "".join(
+        " " if math.isnan(share) else _BLOCKS[min(max(round(share * steps / 100), 0), steps)] for share in shares
+    )
 
 
 def bar(fraction: float, width: int, style: str) -> Line:
@@ -49,7 +58,7 @@ def _braille_stand_in(dots: int) -> str:
     return "'-._"[rows.index(True)] if dots else " "
 
 
-_STAND_INS = str.maketrans("─━╸│├└┤▶▲▼↑↓←→·…°█", "-#-||`|>^v^v<>-~C#") | {
+_STAND_INS = str.maketrans("─━╸│├└┤▶▲▼↑↓←→·…°█" + _BLOCKS, "-#-||`|>^v^v<>-~C#" + "_.-=+#") | {
     BRAILLE + dots: ord(_braille_stand_in(dots)) for dots in range(256)
 }
 

@@ -1,5 +1,6 @@
 """A row for each card and MIG instance."""
 
+import math
 from collections.abc import Callable, Sequence
 
 from gputui.gpu import health
@@ -8,12 +9,16 @@ from gputui.model.frame import Frame, Gpu
 from gputui.model.history import Moment
 from gputui.slurm import allocations
 from gputui.system import formats
+from gputui.system.averages import mean
 from gputui.views import glyphs
-from gputui.views.spans import Line, Span
+from gputui.views.spans import Line, Span, joined, line_cells
 from gputui.views.table import Column, Elastic, Table
+from gputui.views.users import UNKNOWN_USER, users_on
 
 NEARLY_FULL = 0.97
 HOT = 85
+IDLE_BELOW, BUSY_FROM = 10, 70
+STYLED_BY = 5  # samples, so that a sparkline is not redrawn in another colour at each tick
 
 
 def units_of(frame: Frame) -> list[Unit]:
@@ -22,13 +27,14 @@ def units_of(frame: Frame) -> list[Unit]:
 
 def gpu_table(frame: Frame, units: Sequence[Unit], width: int, moment: Moment | None = None) -> Table[Unit]:
     """The sparklines need a `moment`."""
+    alike = len(units) > 1 and len({_name(unit) for unit in units}) == 1
     columns: list[Column[Unit] | Elastic[Unit]] = [
         Column("GPU", lambda unit: (unit.label, "bold")),
-        Column("NAME", _name, right=False, most=12 if width < 100 else 28, priority=60),
+        Column("NAME", _name, right=False, most=12 if width < 100 else 28, priority=35 if alike else 60),
     ]
     if moment:
         columns.append(Elastic("", lambda unit, size: _sparkline(moment, unit, size), 5, 90, priority=40))
-    columns.append(_reading("UTIL", lambda gpu: (formats.percent(gpu.util), "util bold"), 4, 100))
+    columns.append(_reading("UTIL", lambda gpu: (formats.percent(gpu.util), load_style(gpu.util) + " bold"), 4, 100))
     if any(gpu.sm_active is not None for gpu in frame.gpus):
         columns.append(_reading("SM", lambda gpu: (formats.percent(gpu.sm_active), "sm"), 4, 70))
         if width >= 140:
@@ -44,10 +50,28 @@ def gpu_table(frame: Frame, units: Sequence[Unit], width: int, moment: Moment | 
         columns.append(_reading("CLOCK", lambda gpu: (formats.number(gpu.sm_clock, "MHz"), ""), 7, 10))
     if frame.allocations:
         columns.append(Column("JOB", lambda unit: _job(frame, unit), most=10, priority=58))
-    status = Column[Unit](
-        "", lambda unit: _status(frame, unit, moment), right=False, least=9 if width < 120 else 14, most=40
-    )
-    return Table([*columns, status], units, width)
+    return Table([*columns, _users_column(frame, units, width, moment)], units, width)
+
+
+def load_style(util: float | None) -> str:
+    if util is None or util < IDLE_BELOW:
+        return "muted"
+    return "util" if util >= BUSY_FROM else "power"
+
+
+def _users_column(frame: Frame, units: Sequence[Unit], width: int, moment: Moment | None) -> Elastic[Unit]:
+    """A card's status comes first, and is never cut."""
+    lines, least = {}, 9 if width < 120 else 14
+    for unit in units:
+        word, style = _status(frame, unit, moment)
+        users = users_on(frame, unit.gpu.index, unit.mig.index if unit.mig else None)
+        names: list[Line] = [[(each.user or UNKNOWN_USER, "accent" if frame.owns(each) else "")] for each in users]
+        if not users and (job := allocations.holder(frame, unit.gpu)):
+            names = [[(job.user, "muted")]]
+        line = lines[unit.label] = joined([[(word, style)] if word else [], *names], (" ", ""))
+        least = max(least, min(len(word), 40), min(line_cells(line), width // 5))
+    most = max(least, *map(line_cells, lines.values())) if lines else least
+    return Elastic("USERS", lambda unit, _: lines[unit.label], least, most)
 
 
 def _measured(gpu: Gpu, span: Span) -> Span:
@@ -70,7 +94,8 @@ def _name(unit: Unit) -> Span:
 def _sparkline(moment: Moment, unit: Unit, size: int) -> Line:
     if unit.mig:
         return []
-    return [(glyphs.sparkline(moment.history.window(("util", unit.gpu.index, None), moment.slot, 2 * size)), "util")]
+    shares = moment.history.window(("util", unit.gpu.index, None), moment.slot, size)
+    return [(glyphs.load_line(shares), load_style(mean(each for each in shares[-STYLED_BY:] if not math.isnan(each))))]
 
 
 def _memory_bar(unit: Unit, size: int) -> Line:
@@ -85,7 +110,8 @@ def _memory_bar(unit: Unit, size: int) -> Line:
 
 def _memory(unit: Unit) -> Span:
     memory = unit.mig or unit.gpu
-    return _measured(unit.gpu, (formats.used_of(memory.memory_used, memory.memory_total), ""))
+    label = "shared " if unit.gpu.shares_memory else ""
+    return _measured(unit.gpu, (label + formats.used_of(memory.memory_used, memory.memory_total), ""))
 
 
 def _temperature(gpu: Gpu) -> Span:
@@ -110,8 +136,10 @@ def _status(frame: Frame, unit: Unit, moment: Moment | None) -> Span:
     if status is None:
         return (moment.words.get((None, unit.gpu.index), "") if moment else ""), "bad bold"
     word = status.word
-    if word == "free" and allocations.holder(frame, unit.gpu):
-        return ("unused", "warn") if allocations.is_unused(frame, unit.gpu) else ("allocated", "muted")
+    if word == "free" and (job := allocations.holder(frame, unit.gpu)):
+        if not allocations.is_unused(frame, unit.gpu):
+            return "allocated", "muted"
+        return f"unused {moment.idle_time([unit.gpu.index], job.started) if moment else ''}".rstrip(), "warn"
     if unit.gpu.stale_since:
         word += " " + formats.duration(frame.time - unit.gpu.stale_since)
     elif word == "unattributed":

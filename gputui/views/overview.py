@@ -8,8 +8,11 @@ from gputui.gpu import health
 from gputui.model.frame import Gpu
 from gputui.model.history import Moment
 from gputui.slurm import allocations
+from gputui.stacks.groups import spans
 from gputui.system import formats
 from gputui.system.averages import mean
+from gputui.views.gpus import load_style
+from gputui.views.processes import STATES
 from gputui.views.spans import Line, Span, cells, fit
 
 CELL = 5
@@ -53,7 +56,11 @@ class Overview:
         text = f"{formats.number(gpu.util):>4}"
         if not health.is_healthy(gpu):
             return text + "!", "bad bold reverse"
-        return (text + "!", "warn bold reverse") if self._is_odd(moment.frame.host, gpu) else (text + " ", "util")
+        return (
+            (text + "!", "warn bold reverse")
+            if self._is_odd(moment.frame.host, gpu)
+            else (text + " ", load_style(gpu.util))
+        )
 
     def remark(self, moment: Moment) -> Span:
         frame = moment.frame
@@ -63,10 +70,25 @@ class Overview:
         for gpu in frame.gpus:
             if not health.is_healthy(gpu) and (status := health.status(frame, gpu)):
                 return f"GPU {gpu.index} {status.word}", "bad"
+        job = next((found for found in frame.allocations if found.job == frame.job), None)
+        if job and (idle := moment.idle_time(job.gpus or (), job.started)):
+            return f"idle for {idle}", "warn"
+        words: dict[str, list[int]] = {}
+        for (pid, index), word in moment.words.items():
+            if pid is None or any(each.pid == pid and each.may_be_in(frame.job) for each in frame.processes):
+                words.setdefault(word, []).append(index)
+        for process in frame.processes:
+            if process.gpus and process.state in STATES and process.may_be_in(frame.job):
+                words.setdefault(STATES[process.state], []).extend(use.gpu for use in process.gpus)
+        if words:
+            return "; ".join(f"GPU {spans(indices)} {word}" for word, indices in sorted(words.items())), "warn"
         if odd := [str(gpu.index) for gpu in frame.gpus if self._is_odd(frame.host, gpu)]:
             return f"GPU {', '.join(odd)} unlike the rest", "warn"
         if unused := [str(gpu.index) for gpu in frame.gpus if allocations.is_unused(frame, gpu)]:
             return f"GPU {', '.join(unused)} unused", "warn"
+        for gpu in frame.gpus:
+            if _is_ours(moment, gpu) and (status := health.status(frame, gpu)) and status.tone == "warn":
+                return f"GPU {gpu.index} {status.word}", "warn"
         return frame.note or "", "warn"
 
     def line(self, moment: Moment, width: int) -> Line:

@@ -1,6 +1,6 @@
 """A row for each process and card that it uses."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from gputui.gpu.cuda_order import unit_label
 from gputui.model.frame import Frame, GpuUse, Process
@@ -15,9 +15,30 @@ UNKNOWN_COMMANDS = {"outside": "(outside this container)", "driver": "(exited, o
 STATES = {"T": "stopped", "t": "traced", "Z": "zombie"}
 
 
+def row_words(frame: Frame, row: ProcessRow, moment: Moment | None) -> Line:
+    """What stands before its command."""
+    process = row.process
+    flagged = moment.words.get((process.pid, row.use.gpu)) if moment and row.use else None
+    if flagged == "idle" and moment and row.use:
+        flagged = f"idle {moment.idle_time([row.use.gpu], process.started)}".rstrip()
+    state = STATES.get(process.state or "") or flagged
+    return [
+        (f"{state} " if state else "", "warn"),
+        ("not its GPU " if row.use and row.use.gpu in cards_not_given(frame, process) else "", "bad"),
+        ("armed " if process.armed and process.origin != "child" else "", "good"),
+    ]
+
+
 def process_table(
-    frame: Frame, rows: Sequence[ProcessRow], width: int, moment: Moment | None = None
+    frame: Frame, rows: Sequence[ProcessRow], width: int, moment: Moment | None = None, marks: Container[object] = ()
 ) -> Table[ProcessRow]:
+    def pid(row: ProcessRow) -> Span:
+        return (
+            (f"*{row.process.pid}", "warn bold")
+            if row.process.identity in marks
+            else (str(row.process.pid), tone(row.process))
+        )
+
     def tone(process: Process) -> str:
         return "" if frame.owns(process) else "muted"
 
@@ -43,18 +64,17 @@ def process_table(
 
         return cell
 
+    def reads(process: Process) -> str | None:
+        return None if process.read_rate is None else formats.rate(process.read_rate)
+
     def age(process: Process) -> str | None:
         return None if process.started is None else formats.duration(frame.time - process.started)
 
     def command(row: ProcessRow, _: int) -> Line:
         process = row.process
-        flagged = moment.words.get((process.pid, row.use.gpu)) if moment and row.use else None
-        state = STATES.get(process.state or "") or flagged
         return [
             (row.branch, "muted"),
-            (f"{state} " if state else "", "warn"),
-            ("not its GPU " if row.use and row.use.gpu in cards_not_given(frame, process) else "", "bad"),
-            ("armed " if process.armed and process.origin != "child" else "", "good"),
+            *row_words(frame, row, moment),
             (formats.command(process.command) or UNKNOWN_COMMANDS.get(process.origin, ""), tone(process)),
         ]
 
@@ -63,7 +83,7 @@ def process_table(
         return unit_label(row.use.gpu, row.use.mig) if row.use else unplaced, tone(row.process)
 
     columns: list[Column[ProcessRow] | Elastic[ProcessRow]] = [
-        Column("PID", of_process(lambda p: p.pid), least=6, name="pid"),
+        Column("PID", pid, least=6, name="pid"),
         Column(
             "USER", of_process(lambda p: p.user), right=False, most=8 if width < 100 else 16, priority=70, name="user"
         ),
@@ -81,6 +101,7 @@ def process_table(
         Column("STEPS", of_process(lambda p: p.steps), priority=19, name="steps"),
         Column("CPU%", of_process(lambda p: None if p.cpu is None else round(p.cpu)), priority=40, name="cpu"),
         Column("RAM", of_process(lambda p: p.rss and formats.size(p.rss)), least=5, priority=20, name="ram"),
+        Column("READS", of_process(reads), least=6, priority=25, name="reads"),
         Column("TIME", of_process(age), least=6, priority=30, name="time"),
         Elastic("COMMAND", command, 20, UNLIMITED, name="command"),
     ]
@@ -88,6 +109,8 @@ def process_table(
     unused += () if any(process.job for process in frame.processes) else ("job",)
     unused += () if any(use.torch for process in frame.processes for use in process.gpus) else ("torch",)
     unused += () if any(process.steps for process in frame.processes) else ("step_time", "steps")
+    unused += () if width >= 100 and any(each.read_rate is not None for each in frame.processes) else ("reads",)
+    unused += () if any(process.rank is not None for process in frame.processes) else ("rank",)
     return Table([column for column in columns if column.name not in unused], rows, width)
 
 

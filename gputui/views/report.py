@@ -250,8 +250,8 @@ def _ram_share(host: HostSummary) -> float:
 def _card_table(summary: Summary, cards: Sequence[CardSummary], width: int) -> list[Line]:
     def utilization(card: CardSummary, size: int) -> Line:
         series = summary.series([card.tally], "util")
-        merged = downsample(series, -(-len(series) // (2 * size)))
-        return [(glyphs.sparkline([merged[at * len(merged) // (2 * size)] for at in range(2 * size)]), "util")]
+        merged = downsample(series, -(-len(series) // size))
+        return [(glyphs.load_line(merged[at * len(merged) // size] for at in range(size)), "util")]
 
     table = Table([*card_columns(summary), Elastic("", utilization, 10, 30, priority=10)], cards, width)
     return [table.heading(), *table.lines()] if cards else []
@@ -273,7 +273,7 @@ def _scalar_table(summary: Summary, width: int) -> list[Line]:
         return [(glyphs.sparkline([share if math.isfinite(share) else math.nan for share in shares]), "accent")]
 
     rows = [found.series for _, found in sorted(summary.scalars.items())]
-    columns = [*scalars.name_columns(width), *scalars.figure_columns(summary.end)[:-1]]
+    columns = [*scalars.name_columns(rows, width), *scalars.figure_columns(summary.end)[:-1]]
     table = Table([*columns, Elastic("", trend, 10, 20, priority=10), scalars.FLAWS], rows, width)
     return [table.heading(), *table.lines()] if rows else []
 

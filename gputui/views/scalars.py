@@ -1,14 +1,17 @@
 """Scalars as tables and as a line."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
-from gputui.model.series import Series, Value
+from gputui.model.series import Scalars, Series, Value
 from gputui.system import formats
+from gputui.system.text import clean
+from gputui.views.run_names import short_names
 from gputui.views.spans import Line, Span, joined
 from gputui.views.table import Column, Elastic, Table
 
 RUN_STYLES = ("accent", "sm", "util", "memory", "power", "text")
+LONGEST_SETTING, MOST_SETTINGS = 20, 30
 
 
 def value_text(value: Value, digits: int = 5) -> str:
@@ -56,9 +59,16 @@ def figure_columns(now: float) -> list[Column[Series]]:
     ]
 
 
-def name_columns(width: int) -> list[Column[Series]]:
+def _fitting_names(runs: Iterable[str], room: int) -> dict[str, str]:
+    """Whole, if all fit."""
+    whole = {run: run for run in runs}
+    return whole if all(len(run) <= room for run in whole) else short_names(whole, room)
+
+
+def name_columns(rows: Iterable[Series], width: int) -> list[Column[Series]]:
+    names = _fitting_names((series.run for series in rows), width // 4)
     return [
-        Column("RUN", lambda series: (series.run, "muted"), right=False, most=width // 4),
+        Column("RUN", lambda series: (names[series.run], "muted"), right=False, most=width // 4),
         Column("TAG", lambda series: (series.tag, ""), right=False, most=width // 3),
     ]
 
@@ -67,7 +77,53 @@ FLAWS = Elastic[Series]("", lambda series, _: flaws(series), 13, 40)
 
 
 def series_table(rows: Sequence[Series], now: float, width: int) -> Table[Series]:
-    return Table([*name_columns(width), *figure_columns(now), FLAWS], rows, width)
+    return Table([*name_columns(rows, width), *figure_columns(now), FLAWS], rows, width)
+
+
+def _setting_columns(settings: Mapping[str, Mapping[str, str]], names: Sequence[str]) -> list[Column[str]]:
+    """A narrow table drops the last ones."""
+
+    def column(at: int, name: str) -> Column[str]:
+        title = clean(name if len(name) <= LONGEST_SETTING else "…" + name[1 - LONGEST_SETTING :])
+        values = _fitting_names((each.get(name, "") for each in settings.values()), LONGEST_SETTING)
+        return Column(
+            title, lambda run: (values.get(settings.get(run, {}).get(name, ""), ""), ""), priority=-at, name="setting"
+        )
+
+    return [column(at, name) for at, name in enumerate(names)]
+
+
+def settings_table(settings: Mapping[str, Mapping[str, str]], differing: Sequence[str], width: int) -> Table[str]:
+    names = _fitting_names(settings, width // 4)
+    run = Column[str]("RUN", lambda run: (names[run], "muted"), right=False, most=width // 4)
+    return Table([run, *_setting_columns(settings, differing)], list(settings), width)
+
+
+def run_marks(runs: Iterable[str], shown: Iterable[str]) -> dict[str, tuple[str, str]]:
+    """Each shown run's number and style. Of a few runs, each keeps its own while others are switched off."""
+    shown, runs = set(shown), sorted(runs)
+    numbered = enumerate(runs if len(runs) <= len(RUN_STYLES) else sorted(shown))
+    return {run: (str(at + 1), RUN_STYLES[at % len(RUN_STYLES)]) for at, run in numbered if run in shown}
+
+
+def runs_table(answer: Scalars, runs: Sequence[str], off: Container[str], first_setting: int, width: int) -> Table[str]:
+    names, series = short_names(runs, width // 3), {each.run: each for each in answer.series}
+    marks = run_marks(answer.runs, [run for run in answer.runs if run in series and run not in off][: len(RUN_STYLES)])
+
+    def switch(run: str) -> Span:
+        if run in off:
+            return "off", "muted"
+        return (f"on {marks[run][0]}", marks[run][1] + " bold") if run in marks else ("on", "")
+
+    columns: list[Column[str]] = [
+        Column("", switch, right=False, least=4),
+        Column("RUN", lambda run: (names[run], marks.get(run, ("", "muted"))[1]), right=False, most=width // 3),
+        Column("STEP", lambda run: (str(series[run].last.step) if run in series else "", "")),
+        Column("LAST", lambda run: value_span(series[run].last.value, "bold") if run in series else ("", "")),
+    ]
+    return Table(
+        [*columns, *_setting_columns(answer.settings, answer.differing[first_setting:][:MOST_SETTINGS])], runs, width
+    )
 
 
 def progress_line(series: Series, now: float) -> Line:

@@ -8,7 +8,7 @@ from tests.standin import GIB, MIB
 from tests.support import GPUTUI
 from tests.terminal import eventually
 
-REAL = Path(__file__).parents[1] / "samples/nvidia-smi-q.txt"  # an H100 with driver 580
+REAL = Path(__file__).parents[1] / "samples/nvidia-smi/q.txt"  # an H100 with driver 580
 ALL = "MEMORY,UTILIZATION,TEMPERATURE,POWER,CLOCK,PERFORMANCE,ECC,COMPUTE,PIDS"
 
 

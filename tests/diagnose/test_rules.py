@@ -186,7 +186,7 @@ def test_words_appear_by_themselves_and_do_not_flicker():
     assert seen == [{}, {(None, 0): "throttled"}, {}]
     quiet = process(8, 1, cpu=0, uid=5)
     rig = Rig(*watched([busy_gpu(0, sm_active=0.8), busy_gpu(1, util=0)], [process(7, 0), quiet], 40))
-    assert "empty" in rig.text() and "idle python" in rig.text() and not rig.asked(SampleStacks)
+    assert "empty" in rig.text() and "idle 39s+ python" in rig.text() and not rig.asked(SampleStacks)
 
 
 @pytest.mark.parametrize("size", [(80, 24), (120, 40)], ids=str)

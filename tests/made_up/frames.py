@@ -47,6 +47,27 @@ def training(second=0):
     return frame(gpus, processes, time=NOW + second)
 
 
+def crowded(second=0):
+    """Eight cards, seven users and 25 processes. The user's two ranks come last, and kim's server idles."""
+    loads = (97, 3, round(45 + 30 * math.sin(second)), 0, 88, 72, 99, 99)
+    owners = ["ana"] + ["bo", "chen", "bo"] + ["dara"] * 8 + ["kim"] + ["eve"] * 4 + ["chen"] * 6
+    cards = [0] + [1] * 3 + [2] * 8 + [3] + [4] * 4 + [5] * 6
+    processes = [
+        process(500 + n, uid=2000 + len(user), user=user, command=f"python {user}.py", cpu=100 * bool(loads[card]))
+        for n, (user, card) in enumerate(zip(owners, cards, strict=True))
+    ] + [process(900 + rank, rank=rank, parent=899) for rank in (0, 1)]
+    cards += [6, 7]
+    uses = [(GpuUse(card, None, 8 * GIB, loads[card] // cards.count(card)),) for card in cards]
+    gpus = [
+        busy_gpu(n, util=load, sm_active=0.9 * load, memory_used=8 * GIB * cards.count(n))
+        for n, load in enumerate(loads)
+    ]
+    traffic = {"disk_read_rate": 120 * 2**20, "disk_write_rate": 2**20, "network_in_rate": GIB, "network_out_rate": 900}
+    return frame(
+        gpus, [replace(p, gpus=use) for p, use in zip(processes, uses, strict=True)], time=NOW + second, **traffic
+    )
+
+
 def sick(second=0):
     instances = tuple(
         MigInstance(n, f"MIG-{n}", "NVIDIA H100 MIG 2g.20gb", n, 0, 9 * GIB * n, 20 * GIB) for n in (0, 1)

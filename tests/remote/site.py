@@ -17,7 +17,7 @@ from tests.terminal import PATIENCE, eventually
 PYTHON = "/usr/bin/python3"  # unlike the tests' own, sure to be readable by everyone
 PACKAGES = (
     *("gputui", "pynvml", "psutil", "textual", "rich", "plotext", "pygments", "platformdirs", "typing_extensions"),
-    *("markdown_it", "mdurl", "mdit_py_plugins", "linkify_it", "msgspec"),
+    *("markdown_it", "mdurl", "mdit_py_plugins", "linkify_it", "msgspec", "yaml"),
 )
 PAM_REFUSAL = "Access denied by pam_slurm_adopt: you have no active jobs on this node\n"
 AS_USER = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]

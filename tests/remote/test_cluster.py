@@ -260,3 +260,36 @@ def test_a_cancel_is_told_from_a_time_limit(site, recorded):
 def test_a_time_limit(site, recorded):
     site.run("scontrol", "update", f"JobId={recorded}", "EndTime=now+2", user=False)
     assert ending_of(site)["cause"] == "time-limit"
+
+
+def test_ended_jobs_output_holders_and_a_cancel(site):
+    failing = f"{site.python} -c 'raise ValueError(\"no rows\")'"
+    failed = site.run("sbatch", "--parsable", "-o", "%x-%5j.out", "--wrap", failing).stdout.strip()
+    site.submit("sleep 600", "--gres=gpu:3", user=False)
+    job = site.submit("echo epoch 1; while [ ! -e go ]; do sleep 0.1; done; echo epoch 2; sleep 600", "--gres=gpu:2")
+
+    def ended():
+        found = answer(site.ask("jobs", "--json", "--holders"))
+        return [each["id"] for each in found["jobs"]] == [job] and found
+
+    found = eventually(ended)
+    (last,) = (each for each in found["ended"] if each["id"] == failed)
+    assert (last["state"], last["status"], last["cause"]) == ("FAILED", 1, "ValueError: no rows")
+    assert [(each["user"], each["gpus"]) for each in found["holders"]] == [("root", 3), ("nobody", 2)]
+    with Terminal(site.gputui, site.environment, cwd=site.home) as terminal:
+        terminal.shows("running", "status 1: ValueError: no rows")
+        terminal.type("o")
+        terminal.shows("epoch 1")
+        site.run("touch", "go")
+        terminal.shows("epoch 2")
+        terminal.type("\x1b")
+        terminal.shows("running")
+        terminal.type("u")
+        terminal.shows("Who holds the GPUs", "root")
+        terminal.type("\x1b")
+        terminal.shows("running")
+        terminal.type("XnX")
+        terminal.shows(f"Cancel job {job}")
+        assert "RUNNING" in site.run("squeue", "-h", "-j", job, "-o", "%T").stdout
+        terminal.type("y")
+        eventually(lambda: not site.run("squeue", "-h", "-j", job).stdout)

@@ -13,11 +13,17 @@ from gputui.model.cluster import Cluster
 from gputui.model.frame import Allocation
 from gputui.model.requests import DumpStacks, ReadCluster
 from gputui.remote import routes
-from gputui.slurm import allocations, commands, placement, queue, reasons, spellings
+from gputui.slurm import allocations, commands, endings, placement, reasons, spellings
 from gputui.slurm.node import cards_of
 from gputui.slurm.placement import Placement, Share
+from gputui.slurm.rows import JOB_FIELDS, parse_job, parse_nodes
 from tests.made_up import frames, stacks
 from tests.ui.rig import Rig
+
+SAMPLED = (
+    *("JobID", "JobArrayID", "State", "Partition", "QOS", "NumNodes", "NodeList", "tres-alloc", "tres-per-node"),
+    *("tres-per-job", "tres-per-task", "TimeUsed", "TimeLimit", "StartTime", "Reason", "Name"),
+)
 
 
 def sample(name):
@@ -26,10 +32,13 @@ def sample(name):
 
 def sample_cluster():
     rows = [line.split("|", 15) for line in sample("squeue_me").splitlines() if line.count("|") >= 15]
-    jobs = [queue.parse_job([*row[:6], "5", *row[6:11], *row[12:]]) for row in rows]
+    jobs = [
+        parse_job(dict.fromkeys(JOB_FIELDS, "") | dict(zip(SAMPLED, row, strict=True)) | {"NumTasks": "5"})
+        for row in rows
+    ]
     nodes = [line.split("|", 8) for line in sample("sinfo_nodes").splitlines()]
     return Cluster(
-        frames.NOW, tuple(jobs), queue.parse_nodes([[*row[:3], *row[6:8], "up", *row[3:6], row[8]] for row in nodes])
+        frames.NOW, tuple(jobs), parse_nodes([[*row[:3], *row[6:8], "up", *row[3:6], row[8]] for row in nodes])
     )
 
 
@@ -77,9 +86,10 @@ def test_durations_and_a_hostlist_with_a_suffix():
     assert spellings.hosts("n[1-2]-ib") == ["n1-ib", "n2-ib"]
 
 
-@given(st.text("gpu:=/()[],-019IDX", max_size=30))
+@given(st.text("gpu:=/()[],-019IDX%j", max_size=30))
 def test_any_text_is_parsed_or_refused(text):
-    assert queue.parse_job([text] * 16).gpus >= 0 and queue.parse_nodes([[text] * 10])
+    assert parse_job(dict.fromkeys(JOB_FIELDS, text)).gpus >= 0 and parse_nodes([[text] * 10])
+    assert endings.parse_accounted([text] * len(endings.ACCOUNTED)).id == text
     with suppress(ValueError):
         assert len(spellings.hosts(text)) <= spellings.MOST_HOSTS
 

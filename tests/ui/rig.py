@@ -89,7 +89,8 @@ class Rig:
         self.output = []
         self.source = FedSource({kind: copy.copy(a) if isinstance(a, list) else a for kind, a in dict(answers).items()})
         feed = feed or Feed(self.source, on_this_machine=True)
-        self.monitor = Monitor(feed, Listing(), Options(**options), clock=lambda: self.now)
+        listing = Listing(mine_first=options.pop("mine_first", False))
+        self.monitor = Monitor(feed, listing, Options(**options), clock=lambda: self.now)
         self._emulator, self._emulated = pyte.Screen(*size), 0
         self._size = size
         self._colors = built_in_colors(theme) if theme else {}

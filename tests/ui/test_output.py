@@ -77,7 +77,7 @@ def test_changes_add_up_to_the_whole_screen_and_only_changes_are_sent():
     for second, key in enumerate(("j", "t", "tab", "R", "enter", "escape"), 1):
         rig.feed((frames.sick if second % 3 == 0 else frames.training)(second)).press(key).cells()
     before, sent = rig.picture(), len(rig.output)
-    assert rig.press("x").picture() == before and len(rig.output) == sent
+    assert rig.press("z").picture() == before and len(rig.output) == sent
     rig.press("j").cells()
     assert "driver" not in "".join(rig.output[sent:])
     before = rig.picture()

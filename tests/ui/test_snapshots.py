@@ -100,5 +100,5 @@ def test_theme(snapshot, theme):
 def test_eight_cards_and_their_processes_fit_a_small_terminal():
     full = frames.frame(map(frames.busy_gpu, range(8)), [frames.process(100 + n, n) for n in range(8)])
     text = Rig(full).text(80, 24)
-    assert text.count("H100 80GB ⠀") == 8
+    assert text.count("H100 80GB") == 8
     assert text.count("python train.py") == 8

@@ -25,7 +25,7 @@ def about_a_process(rig):
 def test_under_the_slurm_list(frame):
     rig = Rig(frame, answers=CLUSTER).press("b")
     for key in ROW_KEYS:
-        assert "Enter opens the job" in rig.press(key).text()
+        assert "That key is for a process" in rig.press(key).text()
         assert about_a_process(rig.press("y")) == []
 
 

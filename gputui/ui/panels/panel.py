@@ -45,6 +45,8 @@ class Owner(Runner, Protocol):
 
     def show(self, panel: "Panel | None") -> None: ...
 
+    def filter_rows(self, text: str) -> None: ...
+
     def open_job(self, job: str) -> None: ...
 
     def logdir_of(self, subject: Subject) -> str | None: ...
@@ -69,6 +71,7 @@ class Panel:
     has_own_selection = False  # which could be taken for the one that K acts on
     opens_over_nodes = False  # from the overview it is about all of them
     opens_maximized = False
+    wants_room = False  # the cards and processes give way, all but the selected one
     shows_captures = False  # so the end of one needs no notice
     fills_an_empty_screen = False  # where there is no GPU to keep in view
 

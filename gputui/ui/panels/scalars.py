@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from gputui.model.history import Moment
 from gputui.model.requests import FindLogdirs, ReadScalars, Target
-from gputui.model.series import Logdirs, Scalars, View
+from gputui.model.series import BETWEEN_FOLDERS, Logdirs, Scalars, View
 from gputui.ui import paths
 from gputui.ui.dialogs import Field, Form
 from gputui.ui.keys import SCROLLING
 from gputui.ui.panels.panel import Owner, Page, Panel, remarks
+from gputui.ui.panels.runs import RunsPanel, Switches
 from gputui.ui.scrolling import Size, Viewport, clamp
 from gputui.ui.selection import Subject
 from gputui.ui.work import Computed, Query
@@ -18,7 +19,7 @@ from gputui.views import charts
 from gputui.views.spans import Line, wrap
 
 SMOOTHINGS = (0.0, 0.6, 0.9, 0.99)
-SMALLEST_CHART = Size(48, 9)
+SMALLEST_CHART = Size(48, 11)
 CURSOR_STEPS = 50
 LONGEST_FOLDER = 30
 NOTHING_FOUND = "The process has no event files, open or in the usual folders. Press o to name a folder."
@@ -31,6 +32,7 @@ class Grid(NamedTuple):
 
 class ScalarsPanel(Panel):
     scopes = ("Scalars", SCROLLING)
+    wants_room = True
 
     def __init__(self, owner: Owner, subject: Subject) -> None:
         super().__init__(owner, subject)
@@ -38,7 +40,7 @@ class ScalarsPanel(Panel):
         self._view = View(smoothing=SMOOTHINGS[1])
         self._asked: ReadScalars | None = None
         self._selected, self._grid = 0, Grid()
-        self._large = self._logarithmic = self._all_runs = False
+        self._large = self._logarithmic = self._outliers = self._all_runs = False
         self._charts = Computed[list[Line]](owner, [])
 
     @property
@@ -78,24 +80,19 @@ class ScalarsPanel(Panel):
             self._redraw(self._scalars.answer, moment, size)
 
     def _redraw(self, answer: Scalars, moment: Moment, size: Size) -> None:
-        view, selected, logarithmic, large, grid = (
-            self._view,
-            self._selected,
-            self._logarithmic,
-            self._large,
-            self._grid,
-        )
+        view, large, grid = self._view, self._large, self._grid
+        options = (self._selected, self._logarithmic, self._outliers)
 
         def draw(*_: object) -> list[Line]:
             from gputui.ui.panels import scalar_pages  # plotext takes 150 ms
 
-            shown = scalar_pages.Charts(answer, view, selected, logarithmic)
+            shown = scalar_pages.Charts(answer, view, *options)
             if large:
                 return scalar_pages.one_chart(shown, moment, self.subject.gpu, *size)
             return scalar_pages.grid(shown, grid.across, grid.down, *size)
 
         clock = moment.slot // 2 if large else None  # for the ages in its legend, and the GPU's history
-        self._charts.update(draw, answer.series, answer.tags, view, selected, logarithmic, large, size, clock)
+        self._charts.update(draw, answer.series, answer.tags, view, options, large, size, clock)
 
     def _warnings(self) -> list[Line]:
         texts = self._scalars.answer.warnings if self._scalars.answer else [self._scalars.error or ""]
@@ -103,6 +100,8 @@ class ScalarsPanel(Panel):
 
     def title(self) -> Line:
         view, answer, folder = self._view, self._scalars.answer, self._folder or ""
+        if BETWEEN_FOLDERS in folder:
+            folder = f"{folder.count(BETWEEN_FOLDERS) + 1} folders"
         if len(folder) > LONGEST_FOLDER:
             folder = "…" + folder[1 - LONGEST_FOLDER :]
         notes = remarks(
@@ -118,7 +117,7 @@ class ScalarsPanel(Panel):
     def note(self) -> Line:
         if not self._tags:
             return []
-        scale = "log · " if self._logarithmic else ""
+        scale = ("log · " if self._logarithmic else "") + ("with outliers · " if self._outliers else "")
         return [(f"{scale}smoothing {self._view.smoothing} · tag {self._selected + 1} of {len(self._tags)}", "muted")]
 
     def draw(self, moment: Moment) -> Page:
@@ -207,6 +206,17 @@ class ScalarsPanel(Panel):
     def do_logarithmic(self) -> None:
         self._logarithmic = not self._logarithmic
 
+    def do_outliers(self) -> None:
+        self._outliers = not self._outliers
+
+    def do_runs(self) -> None:
+        def set_off(runs: tuple[str, ...]) -> None:
+            self._view = replace(self._view, runs_off=runs)
+
+        if self._asked and self._tags:
+            switches = Switches(lambda: self._view.runs_off, set_off)
+            self.owner.show(RunsPanel(self.owner, self, self._asked, self._selected, switches))
+
     def do_smoothing(self) -> None:
         following = (SMOOTHINGS.index(self._view.smoothing) + 1) % len(SMOOTHINGS)
         self._view = replace(self._view, smoothing=SMOOTHINGS[following])
@@ -227,10 +237,17 @@ class ScalarsPanel(Panel):
     def _filter(self, tags: str, runs: str) -> None:
         self._view, self._selected = replace(self._view, tag_filter=tags, run_filter=runs), 0
 
-    def do_folder(self) -> None:
+    def do_folder(self, kept: str | None = None) -> None:
         complete = paths.complete_folder if self.owner.feed.on_this_machine else None
-        entry = Field("Folder", self._folder or "", complete=complete)
-        self.owner.open_dialog(Form([entry], lambda: self.owner.choose_logdir(self.subject, entry.text.strip())))
+        entry = Field("Folder", "" if kept else (self._folder or "").partition(BETWEEN_FOLDERS)[0], complete=complete)
+
+        def choose() -> None:
+            self.owner.choose_logdir(self.subject, BETWEEN_FOLDERS.join(filter(None, (kept, entry.text.strip()))))
+
+        self.owner.open_dialog(Form([entry], choose))
+
+    def do_add_folder(self) -> None:
+        self.do_folder(self._folder)
 
     def back(self) -> bool:
         if self._large:

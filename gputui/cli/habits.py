@@ -1,0 +1,32 @@
+"""What people type from habit with nvidia-smi, nvitop and others, and gputui's way to it."""
+
+from collections.abc import Sequence
+
+_SETTINGS = "gputui only reads the cards. Changing their settings takes nvidia-smi, and root."
+POINTERS = {
+    "dmon": "For a line a second, use `gputui --query-gpu=index,power.draw,temperature.gpu,utilization.gpu -l 1`.",
+    "pmon": "For the processes again and again, use `gputui -l 1`, or `gputui -l 1 --json`.",
+    "topo": "gputui does not show the topology; `nvidia-smi topo -m` does. Enter on a card shows its PCIe and NVLink.",
+    "nvlink": "Enter on a card shows its NVLink traffic. The links' state takes `nvidia-smi nvlink`.",
+    "mig": "`gputui -L` lists MIG instances. Making them takes nvidia-smi, and root.",
+    "daemon": "`gputui --log` records, and `gputui metrics --listen 9400` serves Prometheus.",
+    "ps": "`gputui --once` lists the processes.",
+    "kill": "On the screen, x marks processes, X a whole job, and K kills them after asking.",
+    "watch": "`gputui` is live by itself, and `gputui -l 1` prints again and again.",
+    "--colorful": "Load has its colours already. `--theme` picks others.",
+    "--only-visible": 'Use `gputui -i "$CUDA_VISIBLE_DEVICES"`.',
+    "-ov": 'Use `gputui -i "$CUDA_VISIBLE_DEVICES"`.',
+    **dict.fromkeys(("-pm", "-pl", "-ac", "-lgc", "-rgc", "-lmc", "-mig", "-r", "--gpu-reset"), _SETTINGS),
+}
+
+
+def pointer(argv: Sequence[str]) -> str | None:
+    """For the first word, or for a flag after `-i IDS`."""
+    words = argv[2:3] if argv[:1] == ["-i"] else argv[:1]
+    return next((f"{word}: {POINTERS[word]}" for word in words if word in POINTERS), None)
+
+
+def respelled(argv: Sequence[str]) -> list[str]:
+    if argv[:1] == ["help"]:
+        return [*argv[1:2], "--help"]
+    return ["--version"] if list(argv) == ["version"] else list(argv)
