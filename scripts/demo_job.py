@@ -39,17 +39,17 @@ class Model(nn.Module):
         self.blocks = nn.TransformerEncoder(layer, layers, enable_nested_tensor=False)
         self.head = nn.Linear(width, VOCABULARY)
 
-    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+    def forward(self, tokens: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         mask = nn.Transformer.generate_square_subsequent_mask(tokens.shape[1] - 1, tokens.device)
         logits = self.head(self.blocks(self.embed(tokens[:, :-1]), mask, is_causal=True))
-        return nn.functional.cross_entropy(logits.flatten(0, 1), tokens[:, 1:].flatten())
+        return nn.functional.cross_entropy(logits.flatten(0, 1), tokens[:, 1:].flatten()), logits
 
 
 @torch.no_grad()
 def validate(model: Model, data: Tokens, device: str, seconds: float) -> float:
     losses, end = [], time.monotonic() + seconds
     while time.monotonic() < end:
-        losses.append(model(data[len(losses)][None, :64].to(device)).item())
+        losses.append(model(data[len(losses)][None, :64].to(device))[0].item())
     torch.cuda.empty_cache()
     return sum(losses) / len(losses)
 
@@ -63,6 +63,7 @@ def main() -> None:
     parser.add_argument("--validate-every", type=int, default=100, metavar="STEPS")
     parser.add_argument("--steps", type=int)
     parser.add_argument("--raw-text-after", type=float, default=math.inf, metavar="SECONDS", help="starves the GPU")
+    parser.add_argument("--keep-logits-after", type=float, default=math.inf, metavar="SECONDS", help="fills the GPU")
     options = parser.parse_args()
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -72,16 +73,20 @@ def main() -> None:
     optimizer = torch.optim.AdamW(model.parameters(), 3e-4)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(step / 40, (40 / (step + 1)) ** 0.5))
     board = SummaryWriter(flush_secs=2)
+    predictions, keep_from = [], math.inf
     for step, tokens in enumerate(itertools.islice(loader, options.steps), 1):
         with torch.autocast(device, torch.bfloat16):
-            loss = model(tokens.to(device, non_blocking=True))
+            loss, logits = model(tokens.to(device, non_blocking=True))
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
         schedule.step()
+        if time.time() > keep_from:
+            predictions.append(logits.detach().clone())
         if step == 4:
             print("ready", flush=True)
             data.raw_text_from.fill_(time.time() + options.raw_text_after)
+            keep_from = time.time() + options.keep_logits_after
         if step % 4 == 0:
             board.add_scalar("train/loss", loss.item(), step)
             board.add_scalar("train/lr", optimizer.param_groups[0]["lr"], step)

@@ -1,97 +1,115 @@
 """Makes the recording behind `gputui --demo`, of a real job on this machine's GPU, with every name scrubbed.
 
 Usage: python scripts/make_demo.py gputui/sources/demo.jsonl.gz
-The job trains well, is captured with nsys, and then runs short of data.
+The job trains well, is captured with nsys, runs short of data, and then leaks until the card is full.
 """
 
 import gzip
 import os
 import re
+import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from gputui.model.frame import Frame
-from gputui.model.requests import ReadGpu, SampleStacks, Target
-from gputui.model.wire.lines import Header
+from gputui.diagnose import gathering
+from gputui.model.endings import Launch
+from gputui.model.frame import Frame, Process
+from gputui.model.requests import ReadGpu, Target
+from gputui.model.stacks import Profile
+from gputui.model.wire.lines import Header, Message
 from gputui.nsys.capturing import configured_nsys
 from gputui.nsys.database import summarize
-from gputui.recording.flight import FlightOptions
 from gputui.recording.reader import Reader
-from gputui.recording.recorder import Recorder
 from gputui.recording.writer import Writer
 from gputui.sources.local import LocalSource
 from gputui.views.details import GROUPS
 
 GPUTUI = [sys.executable, "-m", "gputui"]
-JOB = Path(__file__).resolve().parent / "demo_job.py"
-WELL_FED, STARVED = 32, 75  # seconds: the demo opens soon after the first, and leaves a minute to try the keys
+JOB = Path(__file__).resolve().with_name("demo_job.py")
+HOST = "demo"
+WELL_FED, STARVED = 32, 60  # seconds: the demo opens soon after the first, and leaves a minute to try the keys
+LOOK_EVERY, SAMPLED_FOR = 12, 2.0
+LONGEST = 240
+
+Timed = list[tuple[float, Message]]
 
 
-def scrubbed(frame: Frame) -> Frame:
-    gpus = tuple(replace(gpu, uuid=f"GPU-00000000-0000-0000-0000-{gpu.index:012}") for gpu in frame.gpus)
-    processes = tuple(
-        replace(process, uid=1000, user="me", job=None, command=re.sub(r"\S*/", "", process.command or ""))
-        for process in frame.processes
-    )
-    return replace(frame, gpus=gpus, processes=processes, uid=1000)
+def look(source: LocalSource, process: Process) -> Timed:
+    """What the keys would be told. It all gets the profile's time, so that a replay judges it together."""
+    subjects = [(HOST, Target.of(process))]
+    evidence = gathering.sample(source, subjects, SAMPLED_FOR)
+    gathering.measure(source, subjects, evidence)
+    details = source.ask(ReadGpu(HOST, 0, GROUPS))
+    details = replace(details, readings={k: v for k, v in details.readings.items() if k != "board.serial"})
+    return [(profile.time, each) for profile in evidence.profiles for each in (profile, *evidence.measured, details)]
 
 
-def record(path: str) -> None:
-    job = [
-        sys.executable,
-        JOB,
-        "--batch",
-        "16",
-        "--workers",
-        "1",
-        "--raw-text-after",
-        str(WELL_FED),
-        "--validate-every",
-        "9999",
-    ]
-    source = LocalSource(host="demo")
+def record() -> Timed:
+    """Leaves the recorder's own file as job.gz, and gives what was asked besides."""
+    shutil.copy(JOB, "train.py")
+    job = [sys.executable, "train.py", "--batch", "16", "--workers", "1", "--validate-every", "9999"]
+    job += ["--raw-text-after", str(WELL_FED), "--keep-logits-after", str(WELL_FED + STARVED)]
+    run = [*GPUTUI, "run", "--nsys", "--log", "job.gz", "--stack-every", "5", "--logdir", "runs", "--"]
+    source, asked = LocalSource(host=HOST), []
     with ExitStack() as stack:
-        trainer = stack.enter_context(subprocess.Popen([*GPUTUI, "run", "--nsys", "--", *job], stdout=subprocess.PIPE))
+        trainer = stack.enter_context(subprocess.Popen([*run, *job], stdout=subprocess.PIPE, stderr=subprocess.PIPE))
         stack.callback(trainer.terminate)
         trainer.stdout.readline()
+        start = time.monotonic()
         (process,) = (found for found in source.snapshot().processes if found.gpus)
-        recorder, start = Recorder(source, path, FlightOptions(stack_every=5, logdir="runs"), print), time.monotonic()
-        capture = subprocess.Popen(
-            [*GPUTUI, "nsys", str(process.pid), "--delay", "3", "--duration", "3"], stdout=subprocess.DEVNULL
-        )
-        for tick, frame in enumerate(source.frames()):
-            recorder.add(scrubbed(frame))
-            if tick % 10 == 1:
-                details = source.ask(ReadGpu("demo", 0, GROUPS))
-                recorder.store(
-                    replace(details, readings={k: v for k, v in details.readings.items() if k != "board.serial"})
-                )
-                recorder.store(source.ask(SampleStacks("demo", Target.of(process), 0.7, True)))
-            if time.monotonic() - start > WELL_FED + STARVED:
-                break
-        capture.wait()
-        recorder.store(replace(summarize("demo", "report.nsys-rep", configured_nsys), report="report.nsys-rep"))
-        recorder.close()
+        subprocess.run([*GPUTUI, "nsys", str(process.pid), "--duration", "3"], stdout=subprocess.DEVNULL, check=True)
+        captured = time.time()
+        while time.monotonic() - start < WELL_FED + STARVED - LOOK_EVERY:
+            asked += look(source, process)
+            time.sleep(LOOK_EVERY - (time.monotonic() - start) % LOOK_EVERY)
+        _, errors = trainer.communicate(timeout=LONGEST)  # the recorder holds that pipe until its file is whole
+        print(errors.decode()[-1000:])
+    (report,) = Path().glob("*.nsys-rep")
+    capture = summarize(HOST, str(report), configured_nsys)
+    return [*asked, (captured, replace(capture, report="report.nsys-rep", time=round(captured, 3)))]
+
+
+def anonymous(message: Message) -> Message:
+    if isinstance(message, Launch):
+        return replace(message, job=None, command=re.sub(r"\S*/", "", message.command))
+    if not isinstance(message, Frame):
+        return message
+    gpus = tuple(replace(gpu, uuid=f"GPU-00000000-0000-0000-0000-{gpu.index:012}") for gpu in message.gpus)
+    processes = tuple(
+        replace(process, uid=1000, user="me", job=None, command=re.sub(r"\S*/", "", process.command or ""))
+        for process in message.processes
+    )
+    return replace(message, gpus=gpus, processes=processes, uid=1000)
+
+
+def write(path: str, messages: list[Message]) -> None:
+    Path(path).unlink(missing_ok=True)
+    writer = Writer(path, 1.0)
+    for message in messages:
+        if not isinstance(message, Header):
+            writer.write(message)
+    writer.close()
 
 
 def main(destination: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        record("raw.gz")
-        text = gzip.decompress(Path("raw.gz").read_bytes()).decode()
-        text = re.sub(r'("path":")[^"]*/', r"\1", text)
+        asked = record()
+        # The recorder's own profiles have no measurements beside them, so their verdicts would have no gain.
+        recorded = [(each.time, each) for each in Reader("job.gz").messages() if not isinstance(each, Header | Profile)]
+        write("joined.gz", [anonymous(each) for _, each in sorted([*recorded, *asked], key=lambda timed: timed[0])])
+        text = gzip.decompress(Path("joined.gz").read_bytes()).decode()
+        text = text.replace(folder, "/home/me").replace(sysconfig.get_path("stdlib"), "/opt/env/lib/python")
+        text = re.sub(r'/[^" ]*/(?:site|dist)-packages/', "/opt/env/lib/python/site-packages/", text)
+        text = re.sub(r'"host":"[^"]*"', f'"host":"{HOST}"', text)
         Path("scrubbed").write_text(re.sub(r'"run":"[^"]*"', '"run":"baseline"', text))
-        Path(destination).unlink(missing_ok=True)
-        writer = Writer(destination, 1.0)
-        for message in Reader("scrubbed").messages():
-            if not isinstance(message, Header):
-                writer.write(message)
-        writer.close()
+        write(destination, list(Reader("scrubbed").messages()))
     os.chmod(destination, 0o644)
 
 
