@@ -28,7 +28,9 @@ def h200(machine, spawn):
     machine.set(
         0,
         standin.memory(1643 * MIB - 9, 143771 * MIB, 615 * MIB - 9),
-        Name="NVIDIA H200", UUID="GPU-00000000-1111-2222-3333-444444444444", PciInfo="00000000:00:06.0",
+        Name="NVIDIA H200",
+        UUID="GPU-00000000-1111-2222-3333-444444444444",
+        PciInfo="00000000:00:06.0",
         **{"UtilizationRates": (3, 0), "Temperature.0": 39, "PowerUsage": 89_310, "ClockInfo.2": 3201},
     )
     return pid
