@@ -117,6 +117,23 @@ def test_step_time_is_in_the_first_answer_and_in_recordings(gputui, machine, job
     assert recorded["step_time_mean"] == pytest.approx(0.05, rel=0.1)
 
 
+def test_a_lone_pause_is_no_step_time_and_pauses_in_a_row_are(job):
+    bursts = """
+for pause in (11, 11, 600):
+    for _ in range(15):
+        optimizer.step()
+        time.sleep(0.1)
+    print(flush=True)
+    time.sleep(pause)
+"""
+    process = job(setup=MODEL, then=bursts, under=RUN)
+    step_times = []
+    for _ in range(3):
+        process.stdout.readline()
+        step_times.append(report(process.pid)["steps"][1])
+    assert step_times[1] < 0.3 < step_times[2]
+
+
 def test_a_job_with_no_probe_is_told_the_cure(gputui, job):
     pid = job().pid
     for command in ("lines", "memory"):

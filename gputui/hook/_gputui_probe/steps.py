@@ -43,6 +43,7 @@ class Steps:
     def _restart(self) -> None:
         self._last = (0, 0.0)
         self._history: deque[tuple[int, float]] = deque()
+        self._resumed: float | None = None
 
     def _count(self) -> None:
         self._last = (self._last[0] + 1, monotonic())
@@ -142,8 +143,21 @@ class Steps:
         history, last = self._history, self._last
         if history and history[-1] != last:
             history.append(last)
+            if self._ends_a_lone_pause(tuple(history)):
+                while len(history) > 1:
+                    history.popleft()
         while len(history) > 2 and last[1] - history[1][1] >= AVERAGED_OVER:
             history.popleft()
+
+    def _ends_a_lone_pause(self, history: tuple[tuple[int, float], ...]) -> bool:
+        """A validation or a checkpoint is no slow step. Pauses that follow each other closely are the job's pace."""
+        if len(history) < 3:
+            return False
+        (first_count, first_time), (count, paused), (_, resumed) = history[0], history[-2], history[-1]
+        if resumed - paused <= max(AVERAGED_OVER, 3 * (paused - first_time) / (count - first_count)):
+            return False
+        resumed_before, self._resumed = self._resumed, resumed
+        return resumed_before is None or paused - resumed_before > AVERAGED_OVER
 
     @property
     def last(self) -> tuple[int, float]:
