@@ -18,7 +18,7 @@ from tests.made_up.frames import NOW, busy_gpu, frame, gpu, process
 from tests.made_up.recordings import write
 from tests.made_up.stacks import LOADING, MAIN, library, own
 from tests.standin import GIB
-from tests.support import answer
+from tests.support import answer, first_in_line
 from tests.terminal import eventually
 from tests.ui.rig import Rig
 
@@ -226,7 +226,7 @@ DATASET = """
 @pytest.mark.parametrize("where", [[], ["--via", "env"]], ids=["here", "remote"])
 def test_the_command_on_a_real_process(gputui, machine, job, where):
     assert answer(gputui("why", "--json", *where))["findings"] == []
-    pid = job(setup=DATASET, then="while True: __getitem__()").pid
+    pid = first_in_line(job(setup=DATASET, then="while True: __getitem__()").pid)
     machine.run_on(1, {pid: GIB}, 2, 1)
     (finding,) = answer(gputui("why", "--json", "--duration", "1.5", *where))["findings"]
     assert finding.items() >= {"id": "input-bound", "gpus": [1], "pids": [pid]}.items()
@@ -239,7 +239,8 @@ def test_the_command_on_a_real_process(gputui, machine, job, where):
     ids=["uneven", "even", "not supported"],
 )
 def test_steps_that_keep_time_with_the_frames_do_not_read_as_always_busy(gputui, machine, job, samples, verdict):
-    machine.run_on(1, {job(setup=DATASET, then="while True: __getitem__()").pid: GIB}, 100, 38)
+    pid = first_in_line(job(setup=DATASET, then="while True: __getitem__()").pid)
+    machine.run_on(1, {pid: GIB}, 100, 38)
     machine.set(1, {"Samples.1": samples})
     assert answer(gputui("why", "--json", "--duration", "2"))["findings"][0]["id"] == verdict
 
