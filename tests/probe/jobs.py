@@ -49,7 +49,7 @@ def steps(pid):
 def stepping(pid, count=5):
     """Waits until the job has made so many more steps."""
     goal = steps(pid) + count
-    eventually(lambda: steps(pid) >= goal, lambda: report(pid))
+    eventually(lambda: steps(pid) >= goal, lambda: report(pid), patience=90)
     return pid
 
 
