@@ -3,7 +3,7 @@
 import dataclasses
 import typing
 from collections.abc import Callable, Sequence
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -29,14 +29,14 @@ class Shape:
             if field.name not in steady
         ]
         self.struct = msgspec.defstruct(cls.__name__, [*own, *extra], forbid_unknown_fields=True, gc=False)
-        names = [*self.struct.__struct_fields__, *steady]
-        self._in_order = itemgetter(*(names.index(field.name) for field in fields))
+        self._own = len(own)
         self._steady_of: Callable[[Any], tuple[Any, ...]] = attrgetter(*steady) if steady else lambda _: ()
         # A frozen class takes five times as long to fill, so a twin is filled and then given that class.
-        self._cls, self._twin = cls, dataclasses.make_dataclass("Twin", [field.name for field in fields], slots=True)
+        names = [*(name for name, _, _ in own), *steady]
+        self._cls, self._twin = cls, dataclasses.make_dataclass("Twin", names, namespace={"__slots__": cls.__slots__})
 
     def build(self, raw: Any, before: Any = None) -> Any:
-        built = self._twin(*self._in_order(astuple(raw) + self._steady_of(before)))
+        built = self._twin(*astuple(raw)[: self._own] + self._steady_of(before))
         built.__class__ = self._cls
         return built
 
