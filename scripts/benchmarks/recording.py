@@ -12,7 +12,17 @@ from dataclasses import replace
 from gputui.model.frame import Frame
 from gputui.recording.reader import Reader
 from gputui.recording.writer import Writer
-from scripts.benchmarks.harness import GPUTUI, NVITOP, busy_machine, measured, peak_memory, show, watch
+from scripts.benchmarks.harness import (
+    GPUTUI,
+    NVITOP,
+    busy_machine,
+    measured,
+    medians,
+    peak_memory,
+    show,
+    wall_time,
+    watch,
+)
 from tests.terminal import Terminal
 
 DAY = 86400
@@ -98,8 +108,9 @@ def run(seconds: float) -> None:
             for _ in range(10):
                 with open(day, "rb") as part:
                     shutil.copyfileobj(part, joined)
-        one, ten = (measured([*GPUTUI, "report", "--json", path]) for path in (day, days))
-        parsed = measured([sys.executable, "-c", MERELY_PARSE, day])
-        show("Report on a day", one.seconds, "s", "3x", ("gzip and json", parsed.seconds))
+        report, parse = [*GPUTUI, "report", "--json"], [sys.executable, "-c", MERELY_PARSE, day]
+        reported, parsed = medians(lambda: wall_time([*report, day]), lambda: wall_time(parse), rounds=5)
+        show("Report on a day", reported, "s", "3x", ("gzip and json", parsed))
+        one, ten = (measured([*report, path]) for path in (day, days))
         show("Report on ten days", ten.seconds, "s", "10x", ("one day", one.seconds))
         show("Its memory", ten.memory, "MiB", "1x", ("one day", one.memory))
