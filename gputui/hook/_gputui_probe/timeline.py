@@ -196,9 +196,11 @@ class Timeline(Listener):
         )
         if kind != END and (self.count > MOST_MARKS or entered > self.deadline):
             self.stop()
-        self._left = row[LEFT] = entered if late else perf_counter()
-        self.spent += min(self._left - entered, LONGEST_MARK)
+        row[LEFT] = entered if late else perf_counter()
         self.marks += row
+        # Read again: growing the marks faults in a page every 50 rows, which in a VM would pass for a long line.
+        self._left = entered if late else perf_counter()
+        self.spent += min(self._left - entered, LONGEST_MARK)
 
     def _record(self, events: Events) -> int:
         """Returns the event that ends the last mark's work, which is another only if the stream has changed."""
