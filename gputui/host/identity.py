@@ -24,11 +24,12 @@ def identify(pid: int) -> Identity:
     environment = hook_report.environment(pid) or {}
     return Identity(
         uid=procfs.uid(pid),
-        command=mask_command(procfs.arguments(pid)) or None,
         rank=launchers.rank(environment, pid),
         job=job_of(pid, environment),
         armed="NSYS_PROFILING_SESSION_ID" in environment,
         hooked="/hook" in environment.get("PYTHONPATH", ""),
+        # Read last: if the process still has arguments, it had not begun to end while the rest was read.
+        command=mask_command(procfs.arguments(pid)) or None,
     )
 
 

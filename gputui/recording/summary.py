@@ -205,6 +205,9 @@ class Summary:
     def _add_process(self, host: str, samples: Sequence[Process], batch: Batch) -> None:
         process = next((sample for sample in reversed(samples) if sample.uid is not None), samples[-1])
         key = (host, process.pid, process.start_ticks)
+        unread = self.processes.get((host, process.pid, None))
+        if unread and unread.process.origin == process.origin == "driver":  # it was listed before /proc answered
+            self.processes.setdefault(key, self.processes.pop((host, process.pid, None)))
         found = self.processes.get(key)
         if found is None:
             found = self.processes[key] = ProcessSummary(host, process, batch.frames[0].time)

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from gputui.gpu.card import CardReading
 from gputui.gpu.health import unattributed
@@ -26,6 +26,7 @@ class Processes:
         self._worker = background.Worker("process scan")
         self._task: background.Task[tuple[float, dict[int, Member]]] | None = None
         self._identities = background.Lookups[tuple[int, int], Identity](lambda key: identify(key[0]))
+        self._last_identities: dict[tuple[int, int], Identity] = {}
         self._users = background.Lookups(user_name)
         self._boot_time = procfs.start_time(0)  # kept, so that `started` does not wobble
         self._cpu_ticks: dict[tuple[int, int], int] = {}
@@ -44,7 +45,7 @@ class Processes:
                 uses.setdefault(pid, []).append(use)
         counted_at, members = self._members(set(uses), cards)
         stats = {(pid, member.stat.start_ticks): member.stat for pid, member in members.items() if member.stat}
-        identities = self._identities.get(stats, LOOKUP_DEADLINE, renew=filter(self._may_be_renamed, stats))
+        identities = self._identify(stats)
         users = self._users.get((found.uid for found in identities.values() if found.uid is not None), LOOKUP_DEADLINE)
         reports = self._read_reports(identities, members)
         if self._read_rates.are_due:
@@ -89,6 +90,15 @@ class Processes:
 
     def close(self) -> None:
         self._worker.close()
+
+    def _identify(self, keys: Collection[tuple[int, int]]) -> dict[tuple[int, int], Identity]:
+        """A process that is ending has lost its arguments and environment, and keeps what was known of it."""
+        found = self._identities.get(keys, LOOKUP_DEADLINE, renew=filter(self._may_be_renamed, keys))
+        self._last_identities = {
+            key: identity if identity.command else self._last_identities.get(key, identity)
+            for key, identity in found.items()
+        }
+        return self._last_identities
 
     def _read_reports(
         self, identities: dict[tuple[int, int], Identity], members: dict[int, Member]

@@ -51,6 +51,21 @@ def test_the_default_name_and_what_the_file_never_holds(gputui, machine, job, tm
     assert messages(path, "dumps")[0]["dumps"][0]["threads"][0]["calls"][0]["source"] == "time.sleep(600)"
 
 
+def test_a_process_that_is_ending_keeps_its_name_rank_and_job(recorder, gputui, machine, job, log):
+    recorder("--no-stack-samples")
+    process = job(RANK="3", SLURM_JOB_ID="4821")
+    machine.run_on(0, {process.pid: GIB})
+
+    def seen(key):
+        return [each.get(key) for frame in messages(log, "frame") for each in frame.get("processes", ())]
+
+    eventually(lambda: 3 in seen("rank"))
+    process.kill()  # and not waited for, so it stays in /proc with no arguments or environment
+    eventually(lambda: "Z" in seen("state"))
+    (row,) = answer(gputui("report", log, "--json"))["processes"]
+    assert (row["rank"], row["job"]) == (3, "4821") and row["command"].endswith("train.py")
+
+
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL], ids=str)
 def test_any_ending_leaves_a_whole_file_to_which_a_requeued_job_appends(recorder, gputui, log, ending):
     process = recorder()

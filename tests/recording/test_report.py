@@ -7,6 +7,7 @@ import pytest
 
 from gputui.diagnose.stalls import StallDetector
 from gputui.model.events import Event
+from gputui.model.frame import GpuUse, Process
 from gputui.recording.summary import BUCKETS, Summary
 from tests.made_up import frames, stacks
 from tests.made_up.frames import NOW, busy_gpu, frame, process
@@ -24,6 +25,15 @@ def hour(tmp_path):
     busy = (frame([busy_gpu(0, util=80, power=600.0)], user, time=NOW + 10 * n) for n in range(180))
     idle = (frame([busy_gpu(0, util=0, power=100.0, memory_used=GIB)], time=NOW + 86400 + 10 * n) for n in range(180))
     return write(tmp_path / "hour.gz", [*busy, *idle], interval=10.0)
+
+
+@pytest.mark.parametrize(("origin", "ranks"), [("driver", [3]), ("outside", [None, 3])])
+def test_a_process_listed_before_proc_answered_has_one_row(gputui, tmp_path, origin, ranks):
+    unread = Process(7, origin=origin, gpus=(GpuUse(0, None, GIB),))
+    samples = [unread, unread, process(7, 0, rank=3), process(7, 0, rank=3)]
+    recorded = [frame([busy_gpu(0)], [sample], time=NOW + second) for second, sample in enumerate(samples)]
+    rows = answer(gputui("report", write(tmp_path / "late.jsonl.gz", recorded), "--json"))["processes"]
+    assert [row["rank"] for row in rows] == ranks and rows[0]["start"] == NOW
 
 
 def test_figures_leave_the_gap_out(gputui, hour):
