@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from gputui.model.requests import FindProcess, MeasureLines, Target
+from gputui.model.requests import FindProcess, MeasureLines, Target, TraceMemory
 from gputui.sources.local import LocalSource
 from scripts.benchmarks.harness import GPUTUI, medians, running, show, wall_time
 
@@ -64,13 +64,17 @@ def run(seconds: float) -> None:
         for kind, of_kind in pairs.items():
             print(f" {kind}")
             measured = watched(of_kind[0][1])
-            idle(of_kind, TURNS[kind], seconds * len(of_kind) / 2)
+            period = seconds * len(of_kind) / 2
+            in_turns("Speed with the probe idle", "0.99", of_kind, TURNS[kind], period)
+            for _, probed in of_kind:
+                trace_memory(probed, period + 10)
+            in_turns("Speed while memory is traced", "none", of_kind, TURNS[kind], period / 2)
             if kind == "gpu-bound":
                 against_the_profiler(measured, of_kind[0][0])
     start_up()
 
 
-def idle(pairs: list[tuple[Job, Job]], turn: float, seconds: float) -> None:
+def in_turns(figure: str, target: str, pairs: list[tuple[Job, Job]], turn: float, seconds: float) -> None:
     cores = sorted(os.sched_getaffinity(0))[-2:]
     for job in (job for pair in pairs for job in pair):
         for thread in os.listdir(f"/proc/{job.process.pid}/task"):
@@ -82,13 +86,24 @@ def idle(pairs: list[tuple[Job, Job]], turn: float, seconds: float) -> None:
     rounds = max(int(seconds / (2 * turn * len(pairs))), 2)
     logs = [math.log(speed(probed) / speed(bare)) for _ in range(rounds) for bare, probed in pairs]
     error = statistics.stdev(logs) / math.sqrt(len(logs))
-    show("Speed with the probe idle", math.exp(statistics.mean(logs)), "x", f"0.99 (standard error {error:.3f})")
+    show(figure, math.exp(statistics.mean(logs)), "x", f"{target} (standard error {error:.3f})")
+
+
+def target_of(source: LocalSource, job: Job) -> Target:
+    return Target.of(source.ask(FindProcess(source.host, job.process.pid)))
+
+
+def trace_memory(job: Job, seconds: float) -> None:
+    """As the recorder has it done in a job that leaks."""
+    source = LocalSource()
+    source.ask(TraceMemory(source.host, target_of(source, job), seconds))
+    job.train(lambda: time.sleep(1))
 
 
 def watched(job: Job) -> dict[int, float]:
     """Returns each line's share."""
     source, windows, answers, told = LocalSource(), [], [], []
-    target = Target.of(source.ask(FindProcess(source.host, job.process.pid)))
+    target = target_of(source, job)
 
     def measure() -> None:
         time.sleep(1 + BEFORE)

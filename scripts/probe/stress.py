@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from gputui.model.requests import FindProcess, MeasureLines, MeasureMemory, ReadFacts, Target
+from gputui.model.requests import FindProcess, MeasureLines, MeasureMemory, ReadFacts, Target, TraceMemory
 from gputui.probe.launch import with_hook
 from gputui.sources.local import LocalSource
 from gputui.system import background
@@ -26,7 +26,7 @@ KINDS += ("Inference", "DDP", "FSDP", "OwnAllocator")
 WITH_RANKS = ("DDP", "FSDP")
 # NCCL refuses two ranks on one card, unless it takes them for two hosts.
 TWO_HOSTS = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
-ROUND = ("lines", "lines", "memory", "lines", "lines", "kernels")
+ROUND = ("lines", "lines", "memory", "lines", "tracing", "lines", "kernels")
 SECONDS = 0.4
 START, END = 180, 30
 
@@ -44,6 +44,10 @@ def capture(source: LocalSource, pid: int, what: str) -> str:
         if what == "memory":
             source.ask(ReadFacts(source.host, target))
             source.ask(MeasureMemory(source.host, target, SECONDS))
+            return what
+        if what == "tracing":  # it stays on through the next capture
+            source.ask(TraceMemory(source.host, target, 5 * SECONDS))
+            time.sleep(2 * SECONDS)
             return what
         lines = source.ask(MeasureLines(source.host, target, SECONDS, what == "kernels"))
     except Failure as failure:
@@ -93,4 +97,4 @@ def main(captures: int, kinds: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 30, sys.argv[2:] or list(KINDS))
+    main(int(sys.argv[1]) if sys.argv[1:] else 35, sys.argv[2:] or list(KINDS))
