@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import BinaryIO, NamedTuple
 
-from gputui.model.wire.lines import LONGEST_LINE
+from gputui.model.wire.lines import LONGEST_LINE, TYPES
 from gputui.system.errors import Failure
 
 GZIP_MAGIC = b"\x1f\x8b\x08"
@@ -22,6 +22,8 @@ MOST_HELD = 8 * 2**20  # of such a member, before its checksum is known
 MOST_SEARCHED = 64 * 2**20  # for the first sign of a recording
 
 _CHECKSUM = re.compile(rb',"crc":(\d{1,10})\}\r?$')
+# Not any `LINE_START`, since an exception inside a line has a type too.
+_MESSAGE_START = re.compile(rb'\{"type":"(?:%s)",' % "|".join(TYPES).encode())
 _SIGN_OF_PLAIN = re.compile(rb'"type": ?"(?:gputui|frame)"')
 
 Warn = Callable[[str], None]
@@ -69,7 +71,7 @@ def is_gzip(file: BinaryIO) -> bool:
 def lines(file: BinaryIO, zipped: bool, start: Position, warn: Warn) -> Iterator[tuple[Position, bytes]]:
     pieces = members(file, start.member, warn) if zipped else _plain(file, start.skip)
     for position, line in _split(pieces, start.member, 0 if zipped else start.skip, warn):
-        if line.find(LINE_START, 1) > 0 and not checksum_matches(line):
+        if line.find(LINE_START, 1) > 0 and _MESSAGE_START.search(line, 1) and not checksum_matches(line):
             warn("Something between its lines is damaged, and left out.")
             found = _separate(position, line)
         else:
@@ -100,7 +102,7 @@ def _split(pieces: Iterator[Piece], member: int, at: int, warn: Warn) -> Iterato
 
 def _separate(position: Position, joined: bytes) -> list[tuple[Position, bytes]]:
     """Lines that ran together, because damage took the line break between them."""
-    starts = [0, *(found.start() for found in re.finditer(re.escape(LINE_START), joined) if found.start())]
+    starts = [0, *(found.start() for found in _MESSAGE_START.finditer(joined, 1))]
     separated = []
     for start, end in pairwise([*starts, len(joined)]):
         line, _, _ = joined[start:end].partition(b"\0")

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gputui.model.endings import Death, Raised
 from gputui.model.frame import Frame
 from gputui.recording.reader import Reader
 from gputui.recording.summary import summarize
@@ -83,6 +84,16 @@ def test_any_damage_is_read_past_or_refused(originals, plain, edits):
     with suppress(Failure):
         summary = summarize(read(path)[0], 1.0)
         assert not summary.samples or report.report_lines(summary, 100)
+
+
+@pytest.mark.parametrize(("old", "new"), [(b"alice", b"me"), (b'\n{"type":"death"', b'#{"type":"death"')])
+def test_an_exception_outlasts_an_edit_of_its_line_and_damage_before_it(tmp_path, old, new):
+    death = Death(FRAMES[0].host, FRAMES[0].time, 7, raised=(Raised("KeyError", "alice"), Raised("OSError")))
+    path = Path(write(tmp_path / "a.jsonl", [FRAMES[0], death]))
+    assert old in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(old, new))
+    (found,) = (message for message in Reader(str(path)).messages() if isinstance(message, Death))
+    assert [each.type for each in found.raised] == ["KeyError", "OSError"]
 
 
 def test_a_file_that_was_unzipped_edited_and_zipped_again(tmp_path):
