@@ -27,7 +27,7 @@ class Tokens(Dataset):
 
     def __getitem__(self, index: int) -> torch.Tensor:
         if time.time() > self.raw_text_from:
-            tokenize("to be or not to be " * 9000)
+            tokenize("to be or not to be " * 10_500)
         return (index + torch.randint(1, 4, (self.length + 1,)).cumsum(0)) % VOCABULARY
 
 

@@ -19,6 +19,7 @@ from pathlib import Path
 
 from gputui.diagnose import gathering
 from gputui.model.endings import Launch
+from gputui.model.events import Event
 from gputui.model.frame import Frame, Process
 from gputui.model.requests import ReadGpu, Target
 from gputui.model.stacks import Profile
@@ -78,6 +79,8 @@ def record() -> Timed:
 def anonymous(message: Message) -> Message:
     if isinstance(message, Launch):
         return replace(message, job=None, command=re.sub(r"\S*/", "", message.command))
+    if isinstance(message, Event):
+        return replace(message, text=message.text.replace(sys.executable, os.path.basename(sys.executable)))
     if not isinstance(message, Frame):
         return message
     gpus = tuple(replace(gpu, uuid=f"GPU-00000000-0000-0000-0000-{gpu.index:012}") for gpu in message.gpus)
@@ -106,6 +109,7 @@ def main(destination: str) -> None:
         write("joined.gz", [anonymous(each) for _, each in sorted([*recorded, *asked], key=lambda timed: timed[0])])
         text = gzip.decompress(Path("joined.gz").read_bytes()).decode()
         text = text.replace(folder, "/home/me").replace(sysconfig.get_path("stdlib"), "/opt/env/lib/python")
+        text = text.replace(str(JOB.parents[1]), "/opt/env/lib/python/site-packages")
         text = re.sub(r'/[^" ]*/(?:site|dist)-packages/', "/opt/env/lib/python/site-packages/", text)
         text = re.sub(r'"host":"[^"]*"', f'"host":"{HOST}"', text)
         Path("scrubbed").write_text(re.sub(r'"run":"[^"]*"', '"run":"baseline"', text))

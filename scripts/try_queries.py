@@ -11,6 +11,7 @@ import sys
 from gputui.export.query_csv import APP_FIELDS, GPU_FIELDS
 
 GPUTUI = [sys.executable, "-m", "gputui"]
+UNREADABLE = "Sparse Operation Mode"  # see docs/scripts.md
 
 
 def queries() -> list[list[str]]:
@@ -57,7 +58,7 @@ def same_lines(arguments: list[str]) -> bool:
     """Ours are some of nvidia-smi's, in its order."""
     before, ours, after = (each.stdout.splitlines() for each in outputs(arguments))
     theirs, verdicts, at = list(zip(before, after, strict=True)), [], 0
-    for line in filter(str.strip, ours):
+    for line in (line for line in ours if line.strip() and UNREADABLE not in line):
         starts = (index for index in range(at, len(theirs)) if name_of(theirs[index][0]) == name_of(line))
         if (found := next(starts, None)) is None:
             print(f"  DIFFERS: {line!r} is not nvidia-smi's")

@@ -1,5 +1,6 @@
 """Concludes how a job ended, from what its recorders saw on all its nodes."""
 
+import re
 import signal
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -22,6 +23,7 @@ TOLD_EVENTS = CARD_FAULTS | {"stall", "oom-kill", "time-limit", "cancel", "signa
 NEARLY_FULL = 0.9
 LARGE_SHARE = 0.05  # of the tensors; a line that holds less is not named as the one that filled the card
 SHELLS_SIGNAL = 128
+ALLOWED = re.compile(r"([\d.]+ [KMG]iB) allowed;")  # in torch's error, where the job has a limit of its own
 
 
 @dataclass
@@ -230,6 +232,9 @@ class _Run:
 
 
 def _with_gpu_memory(ending: Ending, node: Node) -> Ending:
+    if allowed := next(filter(None, (ALLOWED.search(each.message) for each in ending.raised)), None):
+        fact = f"torch was allowed only {allowed[1]} of the card, as after set_per_process_memory_fraction."
+        ending = replace(ending, facts=(*ending.facts, fact))
     recent = [each for each in node.out_of_memory if 0 <= ending.time - each[0].time <= JUST_BEFORE]
     recent = [each for each in recent if each[0].pid == ending.member.pid]
     if not recent:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from gputui.system import formats
+
 PARTS = 4  # the time is cut into these, and each must hold more than the last
 STEADY = 0.5  # the last rise against the first: a cache that is warming up rises less and less
 
@@ -27,3 +29,7 @@ def steady_growth(points: Sequence[tuple[float, int]]) -> Growth | None:
     if min(rates) <= 0 or rates[-1] < STEADY * rates[0] or lows[-1][0] <= lows[0][0]:
         return None
     return Growth(lows[-1][1] - lows[0][1], lows[-1][0] - lows[0][0])
+
+
+def running_out(seconds_left: float) -> str:
+    return f"will run out in about {formats.duration(seconds_left)}" if seconds_left >= 1 else "is about to run out"

@@ -119,7 +119,7 @@ class JobWatch:
         self._store(failure)
         if failure.time - self._ran_out_at.get(failure.pid, 0) > QUIET_FOR:
             self._ran_out_at[failure.pid] = failure.time
-            text = f"PID {failure.pid} asked for {formats.size(failure.requested)} more than cuda:{failure.ordinal} had"
+            text = f"PID {failure.pid} could not have {formats.size(failure.requested)} more on cuda:{failure.ordinal}"
             self._store(self._event("oom", text, failure.pid))
 
     def _dump(self) -> None:

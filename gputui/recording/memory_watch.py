@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from gputui.diagnose.growth import PARTS, Growth, steady_growth
+from gputui.diagnose.growth import PARTS, Growth, running_out, steady_growth
 from gputui.model.events import Event
 from gputui.model.frame import Frame, Gpu, GpuUse, Process
 from gputui.model.requests import MeasureMemory, Target, TraceMemory
@@ -159,7 +159,7 @@ def _room(gpu: Gpu | None, use: GpuUse) -> int | None:
 
 
 def _will_run_out(growth: Growth, left: float) -> str:
-    return f"rises by {formats.size(60 * growth.rate)} a minute, and will run out in about {formats.duration(left)}"
+    return f"rises by {formats.size(60 * growth.rate)} a minute, and {running_out(left)}"
 
 
 def _call_each(calls: list[Callable[[], None]]) -> None:

@@ -106,8 +106,9 @@ def memory_table(memory: Memory, rows: Sequence[Row], width: int) -> Table[Row]:
     columns.append(Column("HELD", lambda row: _size(row.line.bytes, "memory bold"), least=6))
     if _has_backward(memory):
         columns.append(Column("AT BACKWARD", lambda row: _size(row.line.before_backward, "memory"), priority=30))
+    if memory.seconds:  # one moment, as at an ending, shows no growth
+        columns.append(Column("GROWS", lambda row: _growth(row.line.growth)))
     columns += [
-        Column("GROWS", lambda row: _growth(row.line.growth)),
         Elastic("", lambda row, size: glyphs.bar(row.share, size, "memory"), 6, 6 if width < 110 else 12, priority=10),
         Elastic("  LINE", described, 44, UNLIMITED),
     ]

@@ -107,6 +107,13 @@ def test_torchs_out_of_memory_error_is_told_apart(ended):
     _, ending, text = ended("import torch\nraise torch.OutOfMemoryError('CUDA out of memory. Tried to allocate 2 GiB')")
     assert (ending["cause"], ending["location"]["line"]) == ("gpu-out-of-memory", 2)
     assert "was not measured" in text and ending["gpu_memory"]["requested"] is None
+    assert "allowed" not in text
+
+
+def test_a_jobs_own_limit_on_gpu_memory_is_named(ended):
+    message = "CUDA out of memory. This process has 56.10 GiB memory in use. 55.43 GiB allowed; Of the allocated"
+    _, _, text = ended(f"import torch\nraise torch.OutOfMemoryError({message!r})")
+    assert "allowed only 55.43 GiB" in first_screen(text)
 
 
 @pytest.mark.parametrize(

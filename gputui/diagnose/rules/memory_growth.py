@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from gputui.diagnose import source_text
-from gputui.diagnose.growth import Growth, steady_growth
+from gputui.diagnose.growth import Growth, running_out, steady_growth
 from gputui.diagnose.process import ObservedProcess
 from gputui.diagnose.rule import Rule
 from gputui.model.findings import Finding
@@ -58,7 +58,7 @@ class MemoryGrowth(Rule):
         left = (
             (gpu.memory_total - gpu.memory_used) / growth.rate if gpu and gpu.memory_total and gpu.memory_used else None
         )
-        end = "" if left is None else f", and will run out in about {formats.duration(left)}"
+        end = "" if left is None else f", and {running_out(left)}"
         advice = (
             f"Something keeps that line's tensors, or their graph. {KEEP_LESS}" if line else f"{ADVICE} {KEEP_LESS}"
         )
