@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from gputui.diagnose.growth import PARTS, Growth, running_out, steady_growth
+from gputui.diagnose.growth import PARTS, Growth, largest_fall, running_out, steady_growth
 from gputui.model.events import Event
 from gputui.model.frame import Frame, Gpu, GpuUse, Process
 from gputui.model.requests import MeasureMemory, Target, TraceMemory
@@ -34,7 +34,6 @@ class Trend:
     def __init__(self) -> None:
         self._series = [deque[tuple[float, int]](maxlen=POINTS) for _ in SCALES]
         self._growths: list[Growth | None] = [None] * len(SCALES)
-        self.since: float | None = None  # when the growth was first seen
 
     def add(self, time: float, size: int) -> Growth | None:
         for at, (gap, points) in enumerate(zip(SCALES, self._series, strict=True)):
@@ -43,24 +42,39 @@ class Trend:
                 if at == 0 and len(points) > 1 and size <= points[-2][1]:
                     self._growths[at] = None  # as at nearly every tick
                     continue
-                growth = steady_growth(list(points)[-PARTS:] if at == 0 else list(points))
+                fall = max(largest_fall(list(series)) for series in self._series[: at + 1])
+                growth = steady_growth(list(points)[-PARTS:] if at == 0 else list(points), fall)
                 self._growths[at] = growth if growth and growth.bytes >= LEAST_GROWTH else None
-        growth = next(filter(None, reversed(self._growths)), None)
-        self.since = (self.since or time) if growth else None
-        return growth
+        return next(filter(None, reversed(self._growths)), None)
 
 
 @dataclass
 class Watched:
     """One process on one card."""
 
-    first_steps: int
     trend: Trend = field(default_factory=Trend)
+    peak_trend: Trend = field(default_factory=Trend)
+    since: tuple[float, int] | None = None  # the time and the step at which the growth was first seen
     peak: int = 0
     peak_time: float = 0.0
     renew_at: float = 0.0
     told_of_tracing: bool = False
     warned: bool = False
+
+    def add(self, time: float, size: int, peak: int | None) -> tuple[Growth | None, int]:
+        """Gives the growth and what it has reached. The peak shows a leak that a step's own swings would hide."""
+        growth = self.trend.add(time, size)
+        if peak is not None and (of_peak := self.peak_trend.add(time, peak)):
+            return of_peak, peak
+        return growth, size
+
+    def has_lasted(self, growth: Growth | None, time: float, steps: int) -> bool:
+        if growth is None:
+            self.since = None
+            return False
+        if self.since is None or steps < self.since[1]:
+            self.since = (time, steps)
+        return steps - self.since[1] >= LEAST_STEPS or time - self.since[0] >= LOADING_TIME
 
 
 class MemoryWatch:
@@ -80,7 +94,7 @@ class MemoryWatch:
             if process.launched if self._launched_only else frame.owns(process):
                 for use in process.gpus:
                     key = (process.identity, use.gpu, use.mig)
-                    self._watched[key] = before.get(key) or Watched(process.steps or 0)
+                    self._watched[key] = before.get(key) or Watched()
                     calls += self._judge(frame, process, use, self._watched[key], idle)
         if calls:
             self._asking = background.try_start(partial(_call_each, calls))
@@ -94,7 +108,8 @@ class MemoryWatch:
         room = _room(frame.gpu(use.gpu), use)
         if size is None or room is None:
             return []
-        growth = watched.trend.add(frame.time, size)
+        growth, size = watched.add(frame.time, size, use.torch.peak if use.torch else None)
+        lasting = watched.has_lasted(growth, frame.time, process.steps or 0)
         left = max(room - size, 0) / growth.rate if growth else float("inf")
         if use.torch and use.torch.peak > watched.peak:
             watched.peak, watched.peak_time = use.torch.peak, frame.time
@@ -107,10 +122,6 @@ class MemoryWatch:
             calls.append(
                 partial(self._trace, frame, process, watched, "keeps growing" if growth else "is near the limit")
             )
-        if not growth or (process.steps or 0) < watched.first_steps:
-            watched.first_steps = process.steps or 0
-        steps = (process.steps or 0) - watched.first_steps
-        lasting = steps >= LEAST_STEPS or frame.time - (watched.trend.since or frame.time) >= LOADING_TIME
         if growth and left < WARNED_WITHIN and lasting and not watched.warned:
             watched.warned = True
             text = f"PID {process.pid}'s memory on GPU {use.gpu} {_will_run_out(growth, left)}"

@@ -292,6 +292,11 @@ CASES = {
         (0.45, "healthy"),
         (0.55, "memory-growth"),
     ),
+    "growth.CLEAR": (
+        lambda x: scene(seconds=16, state=gpu_memory(lambda second: GIB * (second + (1 + 12 / x) * (second == 5)))),
+        (1.9, "healthy"),
+        (2.1, "memory-growth"),
+    ),
 }
 
 

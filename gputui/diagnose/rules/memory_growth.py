@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from gputui.diagnose import source_text
-from gputui.diagnose.growth import Growth, running_out, steady_growth
+from gputui.diagnose.growth import FINE_PARTS, Growth, running_out, steady_growth
 from gputui.diagnose.process import ObservedProcess
 from gputui.diagnose.rule import Rule
 from gputui.model.findings import Finding
@@ -48,7 +48,10 @@ class MemoryGrowth(Rule):
         """By torch's count of tensors where it is known, since the driver's also counts the cache."""
         uses = [(frame.time, use) for frame, state in process.seen for use in state.gpus if use.gpu == index]
         if all(use.torch for _, use in uses):
-            growth = steady_growth([(time, use.torch.allocated) for time, use in uses if use.torch])
+            # The peak shows a leak that a step's own swings would hide, unless an earlier peak was higher.
+            growth = steady_growth([(time, use.torch.peak) for time, use in uses if use.torch])
+            if growth is None and len(uses) >= FINE_PARTS:  # fewer may miss the swings
+                growth = steady_growth([(time, use.torch.allocated) for time, use in uses if use.torch])
         else:
             growth = steady_growth([(time, use.memory) for time, use in uses if use.memory is not None])
         return growth if growth and growth.bytes >= self.least_growth else None
