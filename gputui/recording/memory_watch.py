@@ -54,6 +54,7 @@ class Watched:
 
     trend: Trend = field(default_factory=Trend)
     peak_trend: Trend = field(default_factory=Trend)
+    stepping: bool = False
     since: tuple[float, int] | None = None  # the time and the step at which the growth was first seen
     peak: int = 0
     peak_time: float = 0.0
@@ -61,8 +62,10 @@ class Watched:
     told_of_tracing: bool = False
     warned: bool = False
 
-    def add(self, time: float, size: int, peak: int | None) -> tuple[Growth | None, int]:
+    def add(self, time: float, steps: int, size: int, peak: int | None) -> tuple[Growth | None, int]:
         """Gives the growth and what it has reached. The peak shows a leak that a step's own swings would hide."""
+        if steps and not self.stepping:  # what grew until now was the model, as it was loaded
+            self.stepping, self.trend, self.peak_trend = True, Trend(), Trend()
         growth = self.trend.add(time, size)
         if peak is not None and (of_peak := self.peak_trend.add(time, peak)):
             return of_peak, peak
@@ -108,7 +111,7 @@ class MemoryWatch:
         room = _room(frame.gpu(use.gpu), use)
         if size is None or room is None:
             return []
-        growth, size = watched.add(frame.time, size, use.torch.peak if use.torch else None)
+        growth, size = watched.add(frame.time, process.steps or 0, size, use.torch.peak if use.torch else None)
         lasting = watched.has_lasted(growth, frame.time, process.steps or 0)
         left = max(room - size, 0) / growth.rate if growth else float("inf")
         if use.torch and use.torch.peak > watched.peak:

@@ -29,14 +29,14 @@ def in_the_foreground(monkeypatch):
     monkeypatch.setattr(background, "try_start", lambda call: call())
 
 
-def job(seconds, held, swing=10 * GIB, earlier_peak=0, resets_peak=False, seed=0):
+def job(seconds, held, swing=10 * GIB, earlier_peak=0, resets_peak=False, seed=0, loading=0):
     """At 14 steps a second. `held` is what lasts from step to step, by the second."""
     chance = random.Random(seed)
     for second in range(seconds):
         allocated = int(held(second) + chance.random() * swing)
         most = max(held(second) + swing, earlier_peak)
         memory = TorchMemory(0, allocated, most, allocated if resets_peak else most)
-        trainer = process(7, steps=14 * second, gpus=(GpuUse(0, None, most, 99, torch=memory),))
+        trainer = process(7, steps=max(14 * (second - loading), 0), gpus=(GpuUse(0, None, most, 99, torch=memory),))
         yield frame([busy_gpu(0, memory_used=most)], [trainer], time=NOW + second)
 
 
@@ -52,6 +52,11 @@ def events(frames):
 @pytest.mark.parametrize("held", [4 * GIB, 58 * GIB])
 def test_hours_of_a_steady_job_bring_no_warning_and_no_tracing(held, resets_peak):
     assert events(job(4 * 3600, lambda second: held, resets_peak=resets_peak)) == {}
+
+
+@pytest.mark.parametrize("loading", range(5, 55, 7))
+def test_a_model_that_was_loaded_is_no_leak_once_it_steps(loading):
+    assert "memory" not in events(job(600, lambda second: GIB * min(second, loading), swing=0, loading=loading))
 
 
 def test_a_slow_leak_is_seen_beneath_the_swings():

@@ -111,8 +111,9 @@ def test_without_a_driver_it_says_why_lists_python_and_offers_the_demo(screen, m
 
 def test_the_demo_answers_every_key(screen):
     terminal = ready(screen("--demo", size=(140, 60)), "DEMO", "train.py")
-    answers = {"w": "input-bound", "d": "MainThread", "p": "OWN", "f": "▶all", "s": "▶train/loss", "n": "median kernel"}
-    for key, answer in (answers | {"\r": "Tensor cores"}).items():
+    answers = {"d": "MainThread", "p": "OWN", "f": "▶all", "s": "▶train/loss", "n": "median kernel"}
+    answers |= {"w": "x faster", "g": "OF THE CARD", "M": "AT BACKWARD", "E": "gpu-out-of-memory", "\r": "Tensor cores"}
+    for key, answer in answers.items():
         terminal.type(key)
         terminal.shows(answer)
         assert "needs the live process" not in terminal.text
