@@ -50,7 +50,7 @@ def out_of_memory(seconds=60):
     (device,) = measurements.MEMORY.devices
     leak = OwnLineMemory(LineMemory(measurements.call(16), 41 * GIB))
     device = replace(device, allocated=60 * GIB, peak=60 * GIB, reserved=68 * GIB, other=52 * GIB, cache=4 * GIB)
-    memory = replace(measurements.MEMORY, pid=7, devices=(replace(device, growth=None, lines=(leak,)),))
+    memory = replace(measurements.MEMORY, pid=7, seconds=0.0, devices=(replace(device, growth=None, lines=(leak,)),))
     yield OutOfMemory("node17", end, 7, 0, 4 * GIB, memory, 48.0)
     raised = Raised("torch.OutOfMemoryError", "CUDA out of memory.", (measurements.call(13), stacks.MAIN))
     yield Death("node17", end, 7, None, (raised,))
