@@ -1,6 +1,6 @@
 """Tells steady growth from a warm-up and from noise."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -29,14 +29,14 @@ def _lows(points: Points, count: int) -> Points:
     return [min(part, key=lambda point: point[1]) for part in parts if part]
 
 
-def largest_fall(points: Points) -> int:
+def _largest_fall(points: Points) -> int:
     """The noise: what falls by this much also rises by it."""
     sizes = [size for _, size in _lows(points, FINE_PARTS)]
     return max((most - size for most, size in zip(accumulate(sizes, max), sizes, strict=True)), default=0)
 
 
-def steady_growth(points: Points, known_fall: int = 0) -> Growth | None:
-    """`known_fall` is of other samples of the same amount, for when these are too few to show its noise."""
+def steady_growth(points: Points, others: Iterable[Points] = ()) -> Growth | None:
+    """`others` are further samples of the same amount, for when these are too few to show its noise."""
     if len(points) < PARTS:
         return None
     lows = _lows(points, PARTS)
@@ -44,7 +44,8 @@ def steady_growth(points: Points, known_fall: int = 0) -> Growth | None:
     if min(rates) <= 0 or rates[-1] < STEADY * rates[0] or lows[-1][0] <= lows[0][0]:
         return None
     growth = Growth(lows[-1][1] - lows[0][1], lows[-1][0] - lows[0][0])
-    return growth if growth.bytes > CLEAR * max(largest_fall(points), known_fall) else None
+    noise = max(map(_largest_fall, (points, *others)))
+    return growth if growth.bytes > CLEAR * noise else None
 
 
 def running_out(seconds_left: float) -> str:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from gputui.diagnose.growth import PARTS, Growth, largest_fall, running_out, steady_growth
+from gputui.diagnose.growth import PARTS, Growth, running_out, steady_growth
 from gputui.model.events import Event
 from gputui.model.frame import Frame, Gpu, GpuUse, Process
 from gputui.model.requests import MeasureMemory, Target, TraceMemory
@@ -42,8 +42,10 @@ class Trend:
                 if at == 0 and len(points) > 1 and size <= points[-2][1]:
                     self._growths[at] = None  # as at nearly every tick
                     continue
-                fall = max(largest_fall(list(series)) for series in self._series[: at + 1])
-                growth = steady_growth(list(points)[-PARTS:] if at == 0 else list(points), fall)
+                if at == 0:
+                    growth = steady_growth(list(points)[-PARTS:], [list(points)])
+                else:
+                    growth = steady_growth(list(points), map(list, self._series[:at]))
                 self._growths[at] = growth if growth and growth.bytes >= LEAST_GROWTH else None
         return next(filter(None, reversed(self._growths)), None)
 

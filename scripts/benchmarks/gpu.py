@@ -47,7 +47,7 @@ def run(seconds: float) -> None:
             for name, watcher in watchers.items():
                 ratios[name].append(rates([job], watcher)[0] / rates([job], lambda: time.sleep(TURN))[0])
         for name, found in ratios.items():
-            target = "none, as it measures inside" if name == "why" else "0.98"
+            target = "at most 1 s lost to each" if name == "why" else "0.98"
             show(
                 f"Throughput under {name}",
                 statistics.median(found),

@@ -111,8 +111,18 @@ def test_without_a_driver_it_says_why_lists_python_and_offers_the_demo(screen, m
 
 def test_the_demo_answers_every_key(screen):
     terminal = ready(screen("--demo", size=(140, 60)), "DEMO", "train.py")
-    answers = {"d": "MainThread", "p": "OWN", "f": "▶all", "s": "▶train/loss", "n": "median kernel"}
-    answers |= {"w": "x faster", "g": "OF THE CARD", "M": "AT BACKWARD", "E": "gpu-out-of-memory", "\r": "Tensor cores"}
+    answers = {
+        "w": "input-bound   up to 4.0x faster",
+        "g": "OF THE CARD",
+        "M": "AT BACKWARD",
+        "d": "MainThread",
+        "p": "OWN",
+        "f": "▶all",
+        "s": "▶train/loss",
+        "n": "median kernel",
+        "E": "gpu-out-of-memory",
+        "\r": "Tensor cores",
+    }
     for key, answer in answers.items():
         terminal.type(key)
         terminal.shows(answer)
